@@ -1,0 +1,64 @@
+/** Keeps `surface` in step with the problem and the plot's region. */
+
+/** @import { Samples } from "../core/types.js" */
+import { notify, shownRegion } from "../actions.js";
+import { surfaceKey } from "../core/experiment.js";
+import { clamp } from "../core/numbers.js";
+import { oneAtATime, whenSettled } from "../core/pacing.js";
+import { call, Refusal } from "../net/api.js";
+import { connection, store } from "../state.js";
+
+/** While a slider or a gesture keeps changing the surface, it is sampled coarsely. */
+const FINE_SAMPLES = 200 ** 2;
+const COARSE_SAMPLES = 64 ** 2;
+const SETTLE_MS = 250;
+const MOST_PER_AXIS = 512;
+
+/** @type {(body: object) => Promise<Samples>} */
+const sample = (body) => connection.persist(() => call("POST", "preview/surface", body));
+
+/** @type {(samples: number, aspect: number) => number[]} */
+const gridSize = (samples, aspect) =>
+  [samples * aspect, samples / aspect].map((square) =>
+    clamp(Math.round(Math.sqrt(square)), 2, MOST_PER_AXIS),
+  );
+
+export function startSampling() {
+  let shown = { subject: "", fine: false };
+  let settled = true;
+
+  async function resample() {
+    const { state } = store;
+    const { problem } = state.experiment.spec;
+    if (state.aspect === null) return;
+    const known = state.surface?.problem.type === problem.type ? state.surface : null;
+    const { home } = known ?? (await sample({ problem, size: [2, 2] }));
+    const view = shownRegion(state, home);
+    const subject = JSON.stringify([surfaceKey(problem), view]);
+    const same = subject === shown.subject;
+    if (same && (shown.fine || !settled)) return;
+    const fine = same || !known;
+    if (!fine) {
+      settled = false;
+      settle();
+    }
+    const size = gridSize(fine ? FINE_SAMPLES : COARSE_SAMPLES, state.aspect);
+    const samples = await sample({ problem, view, size });
+    shown = { subject, fine };
+    store.set({ surface: { ...samples, problem } });
+  }
+
+  const refresh = oneAtATime(() =>
+    resample().catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+      // The race is refused for the same fault in the problem, and shows it at its field.
+      const elsewhere = error.faults.some(({ field }) => !field.startsWith("problem"));
+      if (elsewhere) notify(`The surface can’t be drawn. ${error.message}`, true);
+    }),
+  );
+  const settle = whenSettled(() => {
+    settled = true;
+    refresh();
+  }, SETTLE_MS);
+  store.watch(["experiment", "view", "aspect", "surface"], refresh);
+}

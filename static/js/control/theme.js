@@ -1,0 +1,39 @@
+/** Light or dark: the system's choice, until the person makes their own. */
+
+import { store } from "../state.js";
+
+const KEY = "optiplay-theme";
+const system = matchMedia("(prefers-color-scheme: dark)");
+
+/**
+ * Storage throws where the browser blocks it, as in some embedded frames; a choice then lasts
+ * only as long as the page.
+ *
+ * @template T
+ * @param {(storage: Storage) => T} use
+ */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+export function toggleTheme() {
+  const theme = store.state.theme === "dark" ? "light" : "dark";
+  withStorage((storage) => storage.setItem(KEY, theme));
+  store.set({ theme });
+}
+
+export function startTheme() {
+  const follow = () => {
+    const chosen = withStorage((storage) => storage.getItem(KEY));
+    store.set({ theme: (chosen ? chosen === "dark" : system.matches) ? "dark" : "light" });
+  };
+  follow();
+  system.addEventListener("change", follow);
+  store.watch(["theme"], ({ theme }) => {
+    document.documentElement.dataset.theme = theme;
+  });
+}

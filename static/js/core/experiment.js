@@ -1,0 +1,168 @@
+/** Edits to an experiment. Each returns a new one and leaves its argument alone. */
+
+/** @import { Catalog, Experiment, Pair, Preset, Settings, Spec, Typed } from "./types.js" */
+import { entryOf, fieldsOf } from "./schema.js";
+
+const OPENING = { problem: "beale", optimizers: ["sgd", "nesterov", "rmsprop", "adam"] };
+
+/** @type {(experiment: Experiment, patch: Partial<Spec>) => Experiment} */
+export const withSpec = (experiment, patch) => ({
+  ...experiment,
+  spec: { ...experiment.spec, ...patch },
+});
+
+/** @type {(experiment: Experiment, patch: Settings) => Experiment} */
+export const withProblem = (experiment, patch) =>
+  withSpec(experiment, { problem: { ...experiment.spec.problem, ...patch } });
+
+/** @type {(experiment: Experiment, index: number, optimizer: Typed) => Experiment} */
+export const withOptimizer = (experiment, index, optimizer) =>
+  withSpec(experiment, { optimizers: experiment.spec.optimizers.with(index, optimizer) });
+
+/**
+ * An optimizer at its defaults, with the rate that the surface suggests for it.
+ *
+ * @type {(catalog: Catalog, problem: string, type: string) => Typed}
+ */
+function suggested(catalog, problem, type) {
+  const lr = entryOf(catalog.problems, problem).rates[type];
+  return lr === undefined ? { type } : { type, lr };
+}
+
+/** @type {(colours: number[]) => number} */
+function freeColour(colours) {
+  let colour = 0;
+  while (colours.includes(colour)) colour += 1;
+  return colour;
+}
+
+/**
+ * The experiment for a spec from a link, a file or a stored run. On a surface an epoch is a step.
+ *
+ * @param {Settings} spec
+ * @param {Catalog} catalog
+ * @param {number[]} [colours]
+ * @returns {Experiment}
+ */
+export function experimentOf({ epochs, ...spec }, catalog, colours) {
+  const { problem, optimizers } = spec;
+  const steps = spec.steps ?? epochs ?? catalog.settings.properties.steps.default;
+  const changes = /** @type {Spec["changes"]} */ (spec.changes ?? []);
+  return {
+    spec: { ...spec, problem, optimizers, steps, changes: changes.toSorted(byStep) },
+    colours: colours ?? [...optimizers.keys()],
+  };
+}
+
+/** @type {(a: {step: number}, b: {step: number}) => number} */
+export const byStep = (a, b) => a.step - b.step;
+
+/**
+ * The race that the page opens on.
+ *
+ * @param {Catalog} catalog
+ */
+export function openingExperiment(catalog) {
+  const { type, steps } = entryOf(catalog.problems, OPENING.problem);
+  const optimizers = OPENING.optimizers.map((optimizer) => suggested(catalog, type, optimizer));
+  return experimentOf({ version: 1, problem: { type }, optimizers, steps }, catalog);
+}
+
+/**
+ * Moves the race to another surface, with its suggested length and rates. Changes in mid-run were
+ * made for the old surface, so they go.
+ *
+ * @type {(experiment: Experiment, catalog: Catalog, type: string) => Experiment}
+ */
+export function switchProblem(experiment, catalog, type) {
+  const { schema, steps } = entryOf(catalog.problems, type);
+  const required = fieldsOf(schema).filter(({ name }) => schema.required?.includes(name));
+  const examples = required.map((field) => [field.name, field.examples[0]]);
+  const optimizers = experiment.spec.optimizers.map((optimizer) => ({
+    ...optimizer,
+    ...suggested(catalog, type, optimizer.type),
+  }));
+  const problem = { type, ...Object.fromEntries(examples) };
+  return withSpec(experiment, { problem, optimizers, steps, changes: [] });
+}
+
+/** @type {(experiment: Experiment, catalog: Catalog, type: string) => Experiment} */
+export function addOptimizer({ spec, colours }, catalog, type) {
+  const optimizers = [...spec.optimizers, suggested(catalog, spec.problem.type, type)];
+  return { spec: { ...spec, optimizers }, colours: [...colours, freeColour(colours)] };
+}
+
+/**
+ * Puts a copy, with copies of its changes, right after an optimizer.
+ *
+ * @type {(experiment: Experiment, index: number) => Experiment}
+ */
+export function duplicateOptimizer({ spec, colours }, index) {
+  const original = spec.optimizers[index];
+  const copy = original.label ? { ...original, label: `${original.label} copy` } : original;
+  const changes = spec.changes.flatMap((change) => {
+    const next = { ...change, optimizer: change.optimizer + 1 };
+    if (change.optimizer === index) return [change, next];
+    return change.optimizer > index ? next : change;
+  });
+  return {
+    spec: { ...spec, optimizers: spec.optimizers.toSpliced(index + 1, 0, copy), changes },
+    colours: colours.toSpliced(index + 1, 0, freeColour(colours)),
+  };
+}
+
+/** @type {(experiment: Experiment, index: number) => Experiment} */
+export function removeOptimizer({ spec, colours }, index) {
+  const changes = spec.changes
+    .filter((change) => change.optimizer !== index)
+    .map((change) =>
+      change.optimizer > index ? { ...change, optimizer: change.optimizer - 1 } : change,
+    );
+  return {
+    spec: { ...spec, optimizers: spec.optimizers.toSpliced(index, 1), changes },
+    colours: colours.toSpliced(index, 1),
+  };
+}
+
+/**
+ * Puts an optimizer back to its defaults plus a preset's settings. It keeps its label, and its
+ * rate unless the preset has one.
+ *
+ * @type {(experiment: Experiment, index: number, settings: Preset["settings"]) => Experiment}
+ */
+export function applyPreset(experiment, index, settings) {
+  const kept = Object.entries(experiment.spec.optimizers[index]).filter(([name]) =>
+    ["type", "label", "lr"].includes(name),
+  );
+  const optimizer = /** @type {Typed} */ ({ ...Object.fromEntries(kept), ...settings });
+  return withOptimizer(experiment, index, optimizer);
+}
+
+/** @type {(problem: Typed, catalog: Catalog) => Pair} */
+export const startOf = (problem, catalog) =>
+  problem.start ?? entryOf(catalog.problems, problem.type).schema.properties.start.default;
+
+/**
+ * Equal for two problems that have the same surface, wherever they start and however noisy.
+ *
+ * @type {(problem: Typed) => string}
+ */
+export const surfaceKey = (problem) =>
+  JSON.stringify({ ...problem, start: undefined, noise: undefined });
+
+/**
+ * The optimizers' names: a label, or else the title, numbered where it repeats.
+ *
+ * @type {(spec: Spec, catalog: Catalog) => string[]}
+ */
+export function labelsOf(spec, catalog) {
+  const taken = new Set(spec.optimizers.map((optimizer) => optimizer.label));
+  return spec.optimizers.map((optimizer) => {
+    if (optimizer.label) return optimizer.label;
+    const { title } = entryOf(catalog.optimizers, optimizer.type);
+    let label = title;
+    for (let repeat = 2; taken.has(label); repeat += 1) label = `${title} ${repeat}`;
+    taken.add(label);
+    return label;
+  });
+}

@@ -1,0 +1,154 @@
+/**
+ * The share link: `#surfaces/VERSION/PAYLOAD`, the payload being JSON in URL-safe base64.
+ *
+ * Links outlive releases. Version 1 may gain keys; any other change needs a new version, and a
+ * reader for the old one.
+ */
+
+/** @import { Catalog, Experiment, Region, Settings, View } from "./types.js" */
+import { HOME_CAMERA, orbit } from "./camera.js";
+import { experimentOf } from "./experiment.js";
+import { PROGRESS } from "./metrics.js";
+import { SPEEDS } from "./race.js";
+import { isDrawable } from "./region.js";
+import { entryOf } from "./schema.js";
+
+const VERSION = "1";
+const DAMAGED = "it is damaged or was cut short";
+
+/**
+ * @typedef {object} Shared
+ * @property {Experiment} experiment
+ * @property {View} view
+ * @property {number | null} step Where it is paused; null to play from the start.
+ */
+
+/** @type {View} */
+export const DEFAULT_VIEW = {
+  mode: "contour",
+  region: null,
+  camera: HOME_CAMERA,
+  metric: "loss",
+  logMetric: true,
+  logRate: true,
+  logSteps: false,
+  speed: 1,
+};
+
+/** @type {(value: any) => boolean} */
+const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** @type {(value: any) => boolean} */
+const isPair = (value) =>
+  Array.isArray(value) && value.length === 2 && value.every(Number.isFinite);
+
+/** @type {(value: any) => boolean} */
+const isIndex = (value) => Number.isInteger(value) && value >= 0;
+
+/** @type {(value: any) => boolean} */
+const isFlag = (value) => typeof value === "boolean";
+
+/** @type {Record<keyof View, (value: any) => boolean>} */
+const VIEW_CHECKS = {
+  mode: (mode) => mode === "contour" || mode === "relief",
+  region: (/** @type {Region} */ region) =>
+    isPair(region?.x) && isPair(region.y) && isDrawable(region),
+  camera: (camera) => Object.keys(HOME_CAMERA).every((key) => Number.isFinite(camera?.[key])),
+  metric: (metric) => PROGRESS.includes(metric),
+  logMetric: isFlag,
+  logRate: isFlag,
+  logSteps: isFlag,
+  speed: (speed) => SPEEDS.includes(speed),
+};
+
+/**
+ * Checks as much of a spec as the forms need in order to show it; its values are the server's to
+ * check. Throws a RangeError that says what is wrong.
+ *
+ * @param {any} spec
+ * @param {Catalog} catalog
+ */
+export function checkShape(spec, catalog) {
+  const { problem, optimizers, steps, changes = [] } = spec ?? {};
+  const sound =
+    isRecord(problem) &&
+    isPair(problem.start ?? [0, 0]) &&
+    Number.isFinite(steps ?? 0) &&
+    Array.isArray(optimizers) &&
+    optimizers.length > 0 &&
+    optimizers.every((item) => isRecord(item) && typeof (item.label ?? "") === "string") &&
+    Array.isArray(changes) &&
+    changes.every(
+      (change) =>
+        isRecord(change?.set) &&
+        !("type" in change.set) &&
+        isIndex(change.step) &&
+        isIndex(change.optimizer) &&
+        change.optimizer < optimizers.length,
+    );
+  if (!sound) throw new RangeError("it does not hold a spec with a problem and optimizers");
+  if (optimizers.length > catalog.limits.optimizers) {
+    throw new RangeError(`it has more than ${catalog.limits.optimizers} optimizers`);
+  }
+  entryOf(catalog.problems, problem.type);
+  for (const { type, schedule } of optimizers) {
+    entryOf(catalog.optimizers, type);
+    if (schedule !== undefined) entryOf(catalog.schedules, schedule?.type);
+  }
+  for (const { set } of changes) {
+    const type = set.schedule === null ? null : set.schedule?.type;
+    if (type !== undefined) entryOf(catalog.schedules, type);
+  }
+}
+
+/**
+ * The part of the address after `#`.
+ *
+ * @param {Shared} shared
+ */
+export function writeLink({ experiment, view, step }) {
+  const bytes = new TextEncoder().encode(JSON.stringify({ ...experiment, view, step }));
+  const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+  const payload = base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  return `surfaces/${VERSION}/${payload}`;
+}
+
+/** @type {(payload: string) => Settings} */
+function decode(payload) {
+  try {
+    const binary = atob(payload.replaceAll("-", "+").replaceAll("_", "/"));
+    const bytes = Uint8Array.from(binary, (character) => character.charCodeAt(0));
+    return { ...JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes)) };
+  } catch {
+    throw new RangeError(DAMAGED);
+  }
+}
+
+/**
+ * Reads what `writeLink` wrote. Throws a RangeError that says what is wrong with the link; a part
+ * of the view that makes no sense only falls back to its default.
+ *
+ * @param {string} link
+ * @param {Catalog} catalog
+ * @returns {Shared}
+ */
+export function readLink(link, catalog) {
+  const [, version, payload = ""] = link.split("/");
+  if (version !== VERSION) {
+    const newer = Number(version) > Number(VERSION);
+    throw new RangeError(newer ? "it was made by a newer version of optiplay" : DAMAGED);
+  }
+  const { spec, colours, view: given, step } = decode(payload);
+  checkShape(spec, catalog);
+  const coloured =
+    Array.isArray(colours) &&
+    colours.every(isIndex) &&
+    [colours.length, new Set(colours).size].every((size) => size === spec.optimizers.length);
+  const valid = Object.entries(VIEW_CHECKS).filter(([key, check]) => check(given?.[key]));
+  const view = { ...DEFAULT_VIEW, ...Object.fromEntries(valid.map(([key]) => [key, given[key]])) };
+  return {
+    experiment: experimentOf(spec, catalog, coloured ? colours : undefined),
+    view: { ...view, camera: orbit(view.camera, 0, 0) },
+    step: isIndex(step) ? step : null,
+  };
+}

@@ -1,0 +1,50 @@
+/** The colours of the plots. The rest of the page takes its colours from the style sheets. */
+
+/** @typedef {"light" | "dark"} Theme */
+
+/** After Okabe and Ito's colour-blind-safe set, darkened or lightened to stand out of the surface. */
+const SERIES = {
+  light: ["#0068b5", "#d9530b", "#00906a", "#c0478f", "#b88700", "#2aa3dd", "#222831", "#6f4bd0"],
+  dark: ["#56aaff", "#ff8a4a", "#2fd3a0", "#f08cc4", "#f0d84a", "#9be3ff", "#f2f4f7", "#b39bff"],
+};
+
+export const INKS = {
+  light: {
+    text: "#1a2130",
+    muted: "#5a6577",
+    grid: "#e9ecf1",
+    paper: "#ffffff",
+    contour: "rgba(58, 78, 110, 0.24)",
+    heights: ["#fffef9", "#eef2f3", "#d3dee9", "#a7b9d0"],
+    ridge: "#8497b3",
+    relief: ["#fffdf2", "#dde8ee", "#a9c0da", "#7391bb"],
+  },
+  dark: {
+    text: "#e8ecf3",
+    muted: "#9ba7ba",
+    grid: "#242c3a",
+    paper: "#141922",
+    contour: "rgba(170, 195, 235, 0.2)",
+    heights: ["#090c13", "#141c2b", "#232f47", "#394a6a"],
+    ridge: "#61769c",
+    relief: ["#101726", "#22304b", "#3a4f75", "#5d76a3"],
+  },
+};
+
+/** @type {(colour: number, theme: Theme) => string} */
+export const seriesColour = (colour, theme) => SERIES[theme][colour % SERIES[theme].length];
+
+/**
+ * Once the colours run out, they repeat with dashed lines.
+ *
+ * @type {(colour: number) => boolean}
+ */
+export const isDashed = (colour) => colour >= SERIES.light.length;
+
+/**
+ * Evenly spaced colours as a Plotly colour scale.
+ *
+ * @type {(colours: string[]) => [number, string][]}
+ */
+export const colourScale = (colours) =>
+  colours.map((colour, index) => [index / (colours.length - 1), colour]);

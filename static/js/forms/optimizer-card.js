@@ -1,0 +1,193 @@
+/** @import { Field } from "../core/schema.js" */
+/** @import { Change, OptimizerEntry } from "../core/types.js" */
+/** @import { Binding } from "./setting-field.js" */
+import { edit, seek, tune } from "../actions.js";
+import { removeChange, setFrom, settingsAt } from "../core/changes.js";
+import { applyPreset, duplicateOptimizer, labelsOf, removeOptimizer } from "../core/experiment.js";
+import { faultsAt } from "../core/faults.js";
+import { count } from "../core/numbers.js";
+import { entryOf, fieldsOf, toText } from "../core/schema.js";
+import { catalog, store } from "../state.js";
+import { button, iconButton } from "../ui/buttons.js";
+import { Component, h, mathOf, setText, spotlights, swatch, tinted, uniqueId } from "../ui/dom.js";
+import { ScheduleForm } from "./schedule-form.js";
+import { pathOf, SettingField } from "./setting-field.js";
+import { StrayFaults } from "./stray-faults.js";
+
+/**
+ * A change's values in a few words.
+ *
+ * @type {(set: Change["set"], fields: Field[]) => string}
+ */
+const describe = (set, fields) =>
+  Object.entries(set)
+    .map(([name, value]) => {
+      if (name === "schedule") return `schedule ${describe(value, [])}`;
+      const title = fields.find((field) => field.name === name)?.title ?? name;
+      const text = toText(value) || "off";
+      return (name === "type" ? text : `${title} ${text}`).replaceAll("_", " ");
+    })
+    .join(", ");
+
+/** One optimizer: its name and main settings, with everything else folded away. */
+export class OptimizerCard extends Component {
+  /** @type {Binding} */
+  #binding = {
+    path: () => `optimizers.${this.#index}`,
+    read: (state) => settingsAt(state.experiment.spec, this.#index, state.editStep),
+    write: (set) => tune(this.#index, set),
+  };
+
+  /**
+   * @param {number} colour
+   * @param {string} type
+   */
+  constructor(colour, type) {
+    super();
+    this.colour = colour;
+    this.type = type;
+  }
+
+  get #index() {
+    return store.state.experiment.colours.indexOf(this.colour);
+  }
+
+  /** @override */
+  build() {
+    const entry = entryOf(catalog.optimizers, this.type);
+    const fields = fieldsOf(entry.schema);
+    const main = fields.filter((field) => field.main);
+    const folded = fields.filter((field) => !field.main);
+    const controls = main.map((field) => new SettingField(field, this.#binding));
+    /** @type {(names: string[]) => string[]} */
+    const paths = (names) => names.map((name) => pathOf(this.#binding, name));
+    const foldedNames = ["schedule", ...folded.map(({ name }) => name)];
+
+    const fold = h("div", { class: "fold", id: uniqueId(), hidden: true });
+    const toggle = iconButton("unfold", "Schedule and more settings", () => unfold(!!fold.hidden));
+    toggle.setAttribute("aria-controls", fold.id);
+    /** @param {boolean} open */
+    const unfold = (open) => {
+      fold.hidden = !open;
+      toggle.setAttribute("aria-expanded", String(open));
+      fold.replaceChildren(...(open ? this.#foldOf(entry, folded) : []));
+    };
+    const badge = button("", () => unfold(!!fold.hidden), { class: "badge", title: "Schedule" });
+
+    tinted(this, this.colour).setAttribute("role", "group");
+    this.append(
+      this.#header(badge, toggle),
+      h("div", { class: "fields" }, ...controls),
+      this.#changes(fields),
+      new StrayFaults(this.#binding.path, () =>
+        paths([...foldedNames, ...main.map((f) => f.name)]),
+      ),
+      fold,
+    );
+    unfold(false);
+
+    this.watchValue(
+      ["experiment", "editStep"],
+      (state) => this.#binding.read(state).schedule.type,
+      (type) => {
+        const schedule = entryOf(catalog.schedules, type);
+        setText(badge, schedule.title);
+        badge.hidden = type === "constant";
+        for (const control of controls) {
+          control.hidden = control.dataset.name === "lr" && !schedule.uses_lr;
+        }
+      },
+    );
+    this.watch(["faults"], ({ faults }) => {
+      const hiding = paths(foldedNames).some((path) => faultsAt(faults, path).length > 0);
+      if (hiding && fold.hidden) unfold(true);
+    });
+  }
+
+  /**
+   * @param {HTMLElement} badge
+   * @param {HTMLElement} toggle
+   */
+  #header(badge, toggle) {
+    const name = h("input", {
+      type: "text",
+      class: "name",
+      "aria-label": "Label",
+      spellcheck: "false",
+    });
+    name.onchange = () => {
+      const label = name.value.trim() || null;
+      edit((experiment) => setFrom(experiment, this.#index, null, { label }));
+    };
+    const duplicate = iconButton("copy", "Duplicate", () =>
+      edit((experiment) => duplicateOptimizer(experiment, this.#index)),
+    );
+    const remove = iconButton("close", "Remove", () =>
+      edit((experiment) => removeOptimizer(experiment, this.#index)),
+    );
+    this.watch(["experiment"], ({ experiment: { spec } }) => {
+      name.placeholder = labelsOf(spec, catalog)[this.#index];
+      if (!name.matches(":focus")) name.value = spec.optimizers[this.#index].label ?? "";
+      this.setAttribute("aria-label", name.placeholder);
+      duplicate.disabled = spec.optimizers.length >= catalog.limits.optimizers;
+      remove.disabled = spec.optimizers.length === 1;
+    });
+    const dot = swatch(this.colour);
+    spotlights(dot, this.colour);
+    return h("header", {}, dot, name, badge, toggle, duplicate, remove);
+  }
+
+  /** @param {Field[]} fields */
+  #changes(fields) {
+    const list = h("ul", { class: "changes", "aria-label": "Changes in mid-run" });
+    this.watch(["experiment"], ({ experiment: { spec } }) => {
+      const own = spec.changes.filter((change) => change.optimizer === this.#index);
+      const items = own.map((change) => {
+        const late = change.step > spec.steps;
+        const when = `${late ? "Past the end, step" : "Step"} ${count(change.step)}`;
+        return h(
+          "li",
+          {},
+          button(`${when}: ${describe(change.set, fields)}`, () => seek(change.step)),
+          iconButton("close", `Undo the change at step ${change.step}`, () =>
+            edit((experiment) => removeChange(experiment, change)),
+          ),
+        );
+      });
+      list.replaceChildren(...items);
+    });
+    return list;
+  }
+
+  /**
+   * @param {OptimizerEntry} entry
+   * @param {Field[]} fields
+   */
+  #foldOf(entry, fields) {
+    const controls = fields.map((field) => new SettingField(field, this.#binding));
+    return [
+      h("p", { class: "about" }, entry.summary),
+      h("div", { class: "equation", tabindex: 0 }, ...mathOf(entry.equation)),
+      new ScheduleForm(this.#binding, () => this.#index),
+      h("h3", {}, "More settings"),
+      this.#presets(entry),
+      h("div", { class: "fields explained" }, ...controls),
+    ];
+  }
+
+  /** @param {OptimizerEntry} entry */
+  #presets(entry) {
+    const note = h("p", { class: "help", "aria-live": "polite" });
+    const presets = [{ system: "Defaults", note: "", settings: {} }, ...entry.presets];
+    const buttons = presets.map((preset) => {
+      const apply = () => {
+        note.textContent = preset.note;
+        edit((experiment) => applyPreset(experiment, this.#index, preset.settings));
+      };
+      return button(preset.system, apply, { title: preset.note });
+    });
+    return h("div", { class: "presets", role: "group", "aria-label": "Presets" }, ...buttons, note);
+  }
+}
+
+customElements.define("optimizer-card", OptimizerCard);

@@ -1,0 +1,67 @@
+import { edit, editFromCursor } from "../actions.js";
+import { addOptimizer } from "../core/experiment.js";
+import { count } from "../core/numbers.js";
+import { catalog } from "../state.js";
+import { button, icon, iconButton, segmented, setPressed } from "../ui/buttons.js";
+import { arrange, Component, h, setText } from "../ui/dom.js";
+import { OptimizerCard } from "./optimizer-card.js";
+
+/** A dialog that offers every optimizer in the catalogue. */
+function picker() {
+  const dialog = h("dialog", { class: "picker", "aria-label": "Add an optimizer" });
+  const choices = catalog.optimizers.map(({ type, title, summary }) => {
+    const onclick = () => {
+      dialog.close();
+      edit((experiment) => addOptimizer(experiment, catalog, type));
+    };
+    const attributes = { type: "button", "aria-label": title, "aria-description": summary };
+    return h("button", { ...attributes, onclick }, h("b", {}, title), h("span", {}, summary));
+  });
+  const close = iconButton("close", "Close", () => dialog.close());
+  dialog.append(
+    h("header", {}, h("h2", {}, "Add an optimizer"), close),
+    h("div", { class: "choices" }, ...choices),
+  );
+  dialog.onclick = ({ target }) => target === dialog && dialog.close();
+  return dialog;
+}
+
+/** A card for each optimizer in the race, and the choice of when edits to them apply. */
+class OptimizerList extends Component {
+  /** @override */
+  build() {
+    const whole = button("Whole run", () => editFromCursor(false));
+    const onward = button("", () => editFromCursor(true), {
+      title: "Settings that you change apply from the step under the cursor (C)",
+    });
+    const list = h("div", { class: "cards" });
+    const dialog = picker();
+    const add = h("button", { type: "button", class: "add" }, icon("plus"), "Add optimizer");
+    add.onclick = () => dialog.showModal();
+    const scope = segmented("Edits apply to", whole, onward);
+    this.append(h("header", {}, h("h2", {}, "Optimizers"), scope), list, add, dialog);
+
+    this.watch(["editStep"], ({ editStep }) => {
+      setPressed(whole, editStep === null);
+      setPressed(onward, editStep !== null);
+      setText(onward, editStep === null ? "From here" : `From step ${count(editStep)}`);
+    });
+
+    /** @type {OptimizerCard[]} */
+    let cards = [];
+    this.watch(["experiment"], ({ experiment: { spec, colours } }) => {
+      const wanted = colours.map((colour, index) => {
+        const { type } = spec.optimizers[index];
+        const kept = cards.find((card) => card.colour === colour && card.type === type);
+        return kept ?? new OptimizerCard(colour, type);
+      });
+      const focused = cards.find((card) => card.contains(document.activeElement));
+      arrange(list, wanted);
+      cards = wanted;
+      add.disabled = cards.length >= catalog.limits.optimizers;
+      if (focused && !focused.isConnected) add.focus({ preventScroll: true });
+    });
+  }
+}
+
+customElements.define("optimizer-list", OptimizerList);

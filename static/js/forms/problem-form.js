@@ -1,0 +1,90 @@
+/** @import { Field } from "../core/schema.js" */
+/** @import { Binding } from "./setting-field.js" */
+import { chooseProblem, edit } from "../actions.js";
+import { withProblem, withSpec } from "../core/experiment.js";
+import { faultsAt } from "../core/faults.js";
+import { entryOf, fieldsOf } from "../core/schema.js";
+import { catalog } from "../state.js";
+import { button, optionsOf } from "../ui/buttons.js";
+import { Component, h } from "../ui/dom.js";
+import { pathOf, SettingField } from "./setting-field.js";
+import { StrayFaults } from "./stray-faults.js";
+
+/** @type {Binding} */
+const PROBLEM = {
+  path: () => "problem",
+  read: ({ experiment }) => experiment.spec.problem,
+  write: (set) => edit((experiment) => withProblem(experiment, set)),
+};
+
+/** @type {Binding} */
+const RUN = {
+  path: () => "",
+  read: ({ experiment }) => experiment.spec,
+  write: (set) => edit((experiment) => withSpec(experiment, set)),
+};
+
+/** @type {(field: Field, binding: Binding) => HTMLElement[]} */
+function controlsOf(field, binding) {
+  const control = new SettingField(field, binding);
+  if (field.examples.length === 0) return [control];
+  const examples = field.examples.map((example) =>
+    button(example, () => binding.write({ [field.name]: example })),
+  );
+  const list = h("div", { class: "examples" }, ...examples);
+  return [control, h("details", {}, h("summary", {}, "Examples"), list)];
+}
+
+/** The surface with its settings, and the settings of the run as a whole. */
+class ProblemForm extends Component {
+  /** @override */
+  build() {
+    const menu = h("select", { id: "surface" }, ...optionsOf(catalog.problems));
+    menu.onchange = () => chooseProblem(menu.value);
+    const about = h("p", { class: "about" });
+    const main = h("div", { class: "fields" });
+    const rest = h("div", { class: "fields explained" });
+    const more = h("details", {}, h("summary", {}, "More settings"), rest);
+    /** @type {{field: Field, binding: Binding}[]} */
+    let fields = [];
+    /** @type {(list: typeof fields) => string[]} */
+    const paths = (list) => list.map(({ field, binding }) => pathOf(binding, field.name));
+    const folded = () => fields.filter(({ field }) => !field.main);
+    this.append(
+      h("h2", {}, h("label", { for: menu.id }, "Surface")),
+      menu,
+      about,
+      main,
+      more,
+      new StrayFaults(RUN.path, () => [
+        ...paths(fields),
+        ...Array.from({ length: catalog.limits.optimizers }, (_, index) => `optimizers.${index}`),
+      ]),
+    );
+
+    this.watchValue(
+      ["experiment"],
+      ({ experiment }) => experiment.spec.problem.type,
+      (type) => {
+        const { schema, summary } = entryOf(catalog.problems, type);
+        menu.value = type;
+        about.textContent = summary;
+        fields = [
+          ...fieldsOf(schema)
+            .sort((a, b) => Number(b.kind === "string") - Number(a.kind === "string"))
+            .map((field) => ({ field, binding: PROBLEM })),
+          ...fieldsOf(catalog.settings).map((field) => ({ field, binding: RUN })),
+        ];
+        /** @type {(list: typeof fields) => HTMLElement[]} */
+        const controls = (list) => list.flatMap(({ field, binding }) => controlsOf(field, binding));
+        main.replaceChildren(...controls(fields.filter(({ field }) => field.main)));
+        rest.replaceChildren(...controls(folded()));
+      },
+    );
+    this.watch(["faults"], ({ faults }) => {
+      if (paths(folded()).some((path) => faultsAt(faults, path).length > 0)) more.open = true;
+    });
+  }
+}
+
+customElements.define("problem-form", ProblemForm);

@@ -1,0 +1,47 @@
+/** @import { Pair } from "../core/types.js" */
+import { h } from "../ui/dom.js";
+import { fontFamily, smallText } from "./plotly.js";
+
+/** A transparent canvas over a plot, repainted at most once a frame and measured in CSS pixels. */
+export class Layer {
+  canvas = h("canvas", { class: "layer" });
+  /** @type {Pair} */
+  size = [0, 0];
+  #font = "";
+  #paint;
+  #due = false;
+
+  /** @param {(context: CanvasRenderingContext2D, size: Pair) => void} paint */
+  constructor(paint) {
+    this.#paint = paint;
+  }
+
+  resize() {
+    this.size = [this.canvas.clientWidth, this.canvas.clientHeight];
+    this.#font = `500 ${smallText()}px ${fontFamily()}`;
+    [this.canvas.width, this.canvas.height] = this.size.map((side) => side * devicePixelRatio);
+    this.#repaint();
+  }
+
+  /** Asks for a repaint before the next frame. */
+  invalidate = () => {
+    if (this.#due) return;
+    this.#due = true;
+    requestAnimationFrame(() => {
+      this.#due = false;
+      this.#repaint();
+    });
+  };
+
+  #repaint() {
+    const context = this.canvas.getContext("2d");
+    const [width, height] = this.size;
+    if (!context || width === 0 || height === 0) return;
+    context.reset();
+    context.scale(this.canvas.width / width, this.canvas.height / height);
+    context.font = this.#font;
+    context.lineCap = "round";
+    context.lineJoin = "round";
+    this.#paint(context, this.size);
+  }
+}

@@ -1,0 +1,57 @@
+/** The small shapes drawn on plots. Each has a rim in the paper's colour, to stand out anywhere. */
+
+/** @import { Pair } from "../core/types.js" */
+
+/** @typedef {{fill: string, rim: string, radius: number}} Style */
+
+/** @type {(corners: number, inner: number) => (path: Path2D, radius: number) => void} */
+const star = (corners, inner) => (path, radius) => {
+  for (let index = 0; index < 2 * corners; index += 1) {
+    const angle = (Math.PI * index) / corners;
+    const reach = index % 2 ? radius * inner : radius;
+    path.lineTo(reach * Math.sin(angle), -reach * Math.cos(angle));
+  }
+};
+
+/** @satisfies {Record<string, (path: Path2D, radius: number) => void>} */
+const SHAPES = {
+  dot: (path, radius) => path.arc(0, 0, radius, 0, 2 * Math.PI),
+  diamond: star(2, 1),
+  star: star(5, 0.45),
+  cross(path, radius) {
+    const arms = new Path2D();
+    arms.rect(-1.3 * radius, -0.3 * radius, 2.6 * radius, 0.6 * radius);
+    arms.rect(-0.3 * radius, -1.3 * radius, 0.6 * radius, 2.6 * radius);
+    path.addPath(arms, new DOMMatrix().rotate(45));
+  },
+};
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {keyof typeof SHAPES} shape
+ * @param {Pair} at
+ * @param {Style} style
+ */
+export function drawMark(context, shape, at, { fill, rim, radius }) {
+  const path = new Path2D();
+  SHAPES[shape](path, radius);
+  path.closePath();
+  context.save();
+  context.translate(...at);
+  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: 3.5 });
+  context.stroke(path);
+  context.fill(path);
+  context.restore();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {string} text
+ * @param {Pair} at
+ * @param {{fill: string, rim: string}} style
+ */
+export function drawText(context, text, at, { fill, rim }) {
+  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: 3 });
+  context.strokeText(text, ...at);
+  context.fillText(text, ...at);
+}

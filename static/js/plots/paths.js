@@ -1,0 +1,185 @@
+/** Paints a race on a surface, for the contour and the 3-D view alike. */
+
+/** @import { Race, Runner } from "../core/race.js" */
+/** @import { Projection, Trace } from "../core/tracing.js" */
+/** @import { Pair } from "../core/types.js" */
+/** @import { State } from "../state.js" */
+import { startOf, surfaceKey } from "../core/experiment.js";
+import { INKS, isDashed, seriesColour } from "../core/palette.js";
+import { placeAt, project, trace } from "../core/tracing.js";
+import { catalog } from "../state.js";
+import { drawMark, drawText } from "./marks.js";
+
+/** A path longer than this many pixels is a tangle; as a hairline it is clearer and far quicker. */
+const TANGLE = 12_000;
+const DIMMED = 0.18;
+const LONGEST_LABEL = 22;
+
+/**
+ * The race, unless it was run on another surface than the one on show and none is on its way.
+ *
+ * @type {(state: State) => Race | null}
+ */
+export function raceOnShow({ race, surface, faults }) {
+  if (!race || race.spec.problem.type !== surface?.problem.type) return null;
+  const stale = faults.length > 0 && surfaceKey(race.spec.problem) !== surfaceKey(surface.problem);
+  return stale ? null : race;
+}
+
+/**
+ * The thickness of a path, which grows with the plot.
+ *
+ * @type {(size: Pair) => number}
+ */
+const weightOf = (size) => Math.min(1.4 + Math.min(...size) / 600, 3.4);
+
+/** @type {(state: State, runner: Runner) => number} */
+export const opacityOf = ({ spotlight }, { colour }) =>
+  spotlight === null || spotlight === colour ? 1 : DIMMED;
+
+/** @type {(traced: Trace) => Path2D} */
+function pathOf({ lines }) {
+  const path = new Path2D();
+  for (const line of lines) {
+    path.moveTo(...line[0]);
+    for (const [x, y] of line) path.lineTo(x, y);
+  }
+  return path;
+}
+
+/**
+ * What holds still during playback: the minima, and each whole path, faintly.
+ *
+ * @param {CanvasRenderingContext2D} context
+ * @param {State} state
+ * @param {Projection} projection
+ */
+export function paintCourse(context, state, projection) {
+  const { paper, text } = INKS[state.theme];
+  for (const runner of raceOnShow(state)?.runners ?? []) {
+    const whole = trace(runner.track, runner.track.length, projection, Number.POSITIVE_INFINITY);
+    context.globalAlpha = (whole.length > TANGLE ? 0.2 : 0.42) * opacityOf(state, runner);
+    context.strokeStyle = seriesColour(runner.colour, state.theme);
+    context.lineWidth = whole.length > TANGLE ? 1 / devicePixelRatio : 1.5;
+    context.stroke(pathOf(whole));
+  }
+  context.globalAlpha = 1;
+  const radius = 4.6 * weightOf(projection.sheet);
+  for (const { params, loss } of state.surface?.minima ?? []) {
+    const at = project(projection, params, loss);
+    if (at) drawMark(context, "star", at, { fill: text, rim: paper, radius });
+  }
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Trace} traced
+ * @param {{fill: string, rim: string, weight: number, dashed: boolean}} style
+ */
+function strokeTrail(context, traced, { fill, rim, weight, dashed }) {
+  const path = pathOf(traced);
+  if (traced.length > TANGLE) {
+    Object.assign(context, { strokeStyle: fill, lineWidth: 1 / devicePixelRatio });
+    context.stroke(path);
+    return;
+  }
+  context.save();
+  context.globalAlpha *= 0.6;
+  Object.assign(context, { strokeStyle: rim, lineWidth: weight + 2, lineJoin: "bevel" });
+  context.stroke(path);
+  context.restore();
+  context.save();
+  context.setLineDash(dashed ? [2.5 * weight, 2.5 * weight] : []);
+  Object.assign(context, { strokeStyle: fill, fillStyle: fill, lineWidth: weight });
+  context.stroke(path);
+  for (const [x, y] of traced.beads) {
+    context.beginPath();
+    context.arc(x, y, 1.1 * weight, 0, 2 * Math.PI);
+    context.fill();
+  }
+  context.restore();
+}
+
+/**
+ * Writes each name beside its head, on the first side that is free.
+ *
+ * @param {CanvasRenderingContext2D} context
+ * @param {{at: Pair, label: string, fill: string, opacity: number}[]} heads
+ * @param {string} rim
+ * @param {Pair} size
+ */
+function writeNames(context, heads, rim, size) {
+  const line = 1.35 * context.measureText("M").width;
+  const taken = heads.map(({ at: [x, y] }) => ({ x: x - 6, y, width: 12 }));
+  context.textBaseline = "middle";
+  for (const { at, label, fill, opacity } of heads) {
+    const letters = [...label];
+    const name =
+      letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL).join("")}…` : label;
+    const { width } = context.measureText(name);
+    const spot = [-1, 1, -2, 2]
+      .flatMap((rows) => [10, -10 - width].map((dx) => [at[0] + dx, at[1] + rows * 0.6 * line]))
+      .find(
+        ([x, y]) =>
+          x > 0 &&
+          x + width < size[0] &&
+          y > line / 2 &&
+          y < size[1] - line / 2 &&
+          taken.every(
+            (box) => Math.abs(box.y - y) >= line || box.x > x + width || x > box.x + box.width,
+          ),
+      );
+    if (!spot) continue;
+    taken.push({ x: spot[0], y: spot[1], width });
+    context.globalAlpha = opacity;
+    drawText(context, name, [spot[0], spot[1]], { fill, rim });
+  }
+}
+
+/**
+ * What moves: each path up to the cursor with its head and name, and the start.
+ *
+ * @param {CanvasRenderingContext2D} context
+ * @param {State} state
+ * @param {Projection} projection
+ */
+export function paintRace(context, state, projection) {
+  const { position, hoverStep, theme } = state;
+  const { paper: rim, text } = INKS[theme];
+  const weight = weightOf(projection.sheet);
+  const race = raceOnShow(state);
+  const heads = [];
+
+  for (const [index, runner] of (race?.runners ?? []).entries()) {
+    const { track, colour, label } = runner;
+    const fill = seriesColour(colour, theme);
+    const opacity = opacityOf(state, runner);
+    const traced = trace(track, position, projection, 5 * weight);
+    context.globalAlpha = opacity;
+    strokeTrail(context, traced, { fill, rim, weight, dashed: isDashed(colour) });
+
+    /** @type {(shape: "dot" | "diamond", step: number, radius: number) => void} */
+    const markStep = (shape, step, radius) => {
+      const at = step < track.length && project(projection, ...placeAt(track, step));
+      if (at) drawMark(context, shape, at, { fill: rim, rim: fill, radius });
+    };
+    for (const change of race?.spec.changes ?? []) {
+      if (change.optimizer === index) markStep("diamond", change.step, 1.9 * weight);
+    }
+    if (hoverStep !== null) markStep("dot", hoverStep, 1.5 * weight);
+
+    const out = race?.results?.[index]?.status === "diverged" && position >= track.length - 1;
+    const head = track.length > 0 && project(projection, ...placeAt(track, position));
+    const at = head || (out && traced.lines.at(-1)?.at(-1));
+    if (at) heads.push({ at, label, fill, opacity, out });
+  }
+
+  context.globalAlpha = 1;
+  const start = project(projection, startOf(state.experiment.spec.problem, catalog), null);
+  if (start) drawMark(context, "dot", start, { fill: rim, rim: text, radius: 2.8 * weight });
+  for (const { at, fill, opacity, out } of heads) {
+    context.globalAlpha = opacity;
+    drawMark(context, out ? "cross" : "dot", at, { fill, rim, radius: (out ? 3 : 2.2) * weight });
+  }
+  writeNames(context, heads, rim, projection.sheet);
+}

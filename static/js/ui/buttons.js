@@ -1,0 +1,58 @@
+/** Buttons, and the icons on them. */
+
+import { h, svg } from "./dom.js";
+
+/** Outlines on a grid of 20 by 20. */
+const ICONS = {
+  play: "M6.5 4.2v11.6L16 10z",
+  pause: "M6 4.5h2.2v11H6zM11.8 4.5H14v11h-2.2z",
+  first: "M5 5v10M15 5l-7 5 7 5z",
+  last: "M15 5v10M5 5l7 5-7 5z",
+  back: "M12 5l-5 5 5 5",
+  forward: "M8 5l5 5-5 5",
+  unfold: "M5.5 8l4.5 4.5L14.5 8",
+  plus: "M10 4.5v11M4.5 10h11",
+  minus: "M4.5 10h11",
+  close: "M5.5 5.5l9 9M14.5 5.5l-9 9",
+  copy: "M7.5 7.5h8v8h-8zM4.5 12.5v-8h8",
+  home: "M3.5 10L10 4l6.5 6M5.5 8.5V16h9V8.5",
+  fit: "M4 8V4h4M12 4h4v4M16 12v4h-4M8 16H4v-4",
+  theme: "M16.5 11.6A6.8 6.8 0 0 1 8.4 3.5a6.8 6.8 0 1 0 8.1 8.1z",
+  help: "M7.2 7.3a2.8 2.8 0 1 1 4.2 2.4c-.9.6-1.4 1.1-1.4 2.3M10 15.3v.1",
+  link: "M8.5 11.5l3-3M9 6l1.3-1.3a3.5 3.5 0 0 1 5 5L14 11M11 14l-1.3 1.3a3.5 3.5 0 0 1-5-5L6 9",
+  save: "M5.5 3.5h9v13L10 13l-4.5 3.5z",
+  download: "M10 3.5v9M6.5 9l3.5 3.5L13.5 9M4 16h12",
+};
+
+/** @typedef {keyof typeof ICONS} Icon */
+
+/** @type {(name: Icon) => SVGElement} */
+export const icon = (name) =>
+  svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 20 20", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
+
+/** @type {(label: string, onclick: () => unknown, attributes?: object) => HTMLButtonElement} */
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, label);
+
+/** @type {(name: Icon, label: string, onclick: () => unknown) => HTMLButtonElement} */
+export const iconButton = (name, label, onclick) =>
+  h(
+    "button",
+    { type: "button", class: "bare", "aria-label": label, title: label, onclick },
+    icon(name),
+  );
+
+/** @type {(toggle: HTMLElement, pressed: boolean) => void} */
+export const setPressed = (toggle, pressed) => toggle.setAttribute("aria-pressed", String(pressed));
+
+/** @type {(label: string, ...toggles: HTMLElement[]) => HTMLElement} */
+export const segmented = (label, ...toggles) =>
+  h("div", { class: "segmented", role: "group", "aria-label": label }, ...toggles);
+
+/** @type {(entries: {type: string, title: string}[]) => HTMLOptionElement[]} */
+export const optionsOf = (entries) =>
+  entries.map(({ type, title }) => h("option", { value: type }, title));

@@ -1,0 +1,72 @@
+import { look, seek, stepBy, togglePlay } from "../actions.js";
+import { count } from "../core/numbers.js";
+import { lastRow, lastStep, SPEEDS, stepOf } from "../core/race.js";
+import { store } from "../state.js";
+import { icon, iconButton } from "../ui/buttons.js";
+import { Component, h, setText, tinted } from "../ui/dom.js";
+
+/** Play, pause, single steps, the timeline and the speed. */
+class PlaybackBar extends Component {
+  /** @override */
+  build() {
+    const play = iconButton("play", "Play", togglePlay);
+    play.className = "play";
+    const timeline = h("input", { type: "range", "aria-label": "Timeline" });
+    timeline.oninput = () => seek(timeline.valueAsNumber);
+    const marks = h("div", { class: "marks" });
+    const box = h("input", { type: "text", inputmode: "numeric", "aria-label": "Step" });
+    box.onfocus = () => seek(stepOf(store.state));
+    box.onchange = () => {
+      const step = Number.parseInt(box.value.replaceAll(",", ""), 10);
+      if (!Number.isNaN(step)) seek(step);
+      box.value = count(stepOf(store.state));
+    };
+    const total = h("span");
+    const speeds = SPEEDS.map((value) => h("option", { value }, `${value}×`));
+    const speed = h("select", { "aria-label": "Speed", title: "Speed" }, ...speeds);
+    speed.onchange = () => look({ speed: Number(speed.value) });
+
+    this.append(
+      iconButton("first", "To the start", () => seek(0)),
+      iconButton("back", "One step back", () => stepBy(-1)),
+      play,
+      iconButton("forward", "One step forward", () => stepBy(1)),
+      iconButton("last", "To the end", () => seek(Number.POSITIVE_INFINITY)),
+      h("div", { class: "timeline" }, timeline, marks),
+      h("div", { class: "counter" }, box, total),
+      speed,
+    );
+
+    this.watch(["playing"], ({ playing }) => {
+      play.replaceChildren(icon(playing ? "pause" : "play"));
+      play.ariaLabel = playing ? "Pause" : "Play";
+      play.title = `${play.ariaLabel} (space)`;
+    });
+    this.watch(["view"], ({ view }) => {
+      speed.value = String(view.speed);
+    });
+    this.watch(["race"], ({ race }) => {
+      const last = lastStep(race);
+      timeline.max = String(last);
+      timeline.style.setProperty("--loaded", `${(100 * lastRow(race)) / (last || 1)}%`);
+      setText(total, `/ ${count(last)}`);
+      box.style.width = `${count(last).length + 1.5}ch`;
+      const changes = race?.spec.changes.filter(({ step }) => step <= last) ?? [];
+      marks.replaceChildren(
+        ...changes.map(({ step, optimizer }) => {
+          const mark = tinted(h("span"), race?.runners[optimizer].colour ?? 0);
+          mark.style.left = `${(100 * step) / (last || 1)}%`;
+          return mark;
+        }),
+      );
+    });
+    this.watch(["race", "position"], (state) => {
+      const step = stepOf(state);
+      timeline.valueAsNumber = step;
+      timeline.style.setProperty("--filled", `${(100 * step) / (lastStep(state.race) || 1)}%`);
+      box.value = count(step);
+    });
+  }
+}
+
+customElements.define("playback-bar", PlaybackBar);

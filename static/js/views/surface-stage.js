@@ -1,0 +1,76 @@
+import { look, lookAt, notify, shownRegion } from "../actions.js";
+import { HOME_CAMERA, orbit } from "../core/camera.js";
+import { pathsRegion } from "../core/race.js";
+import { centreOf, zoom } from "../core/region.js";
+import { ContourPlot } from "../plots/contour-plot.js";
+import { hasWebGL, ReliefPlot } from "../plots/relief-plot.js";
+import { store } from "../state.js";
+import { button, iconButton, segmented, setPressed } from "../ui/buttons.js";
+import { Component, h, mathOf } from "../ui/dom.js";
+
+const ZOOM = 1.5;
+
+/** @param {number} factor */
+function zoomBy(factor) {
+  const { surface, view } = store.state;
+  if (view.mode === "relief") return look({ camera: orbit(view.camera, 0, 0, Math.sqrt(factor)) });
+  const region = surface && shownRegion(store.state, surface.home);
+  if (region) lookAt(zoom(region, factor, centreOf(region)));
+}
+
+function fitPaths() {
+  const region = store.state.race && pathsRegion(store.state.race);
+  if (region) lookAt(region);
+}
+
+/** The plot in its two forms, with the surface's equation and the tools that move the view. */
+class SurfaceStage extends Component {
+  /** @override */
+  build() {
+    const equation = h("div", { class: "equation", tabindex: 0, role: "group" });
+    equation.ariaLabel = "The surface’s equation";
+    const flat = button("Contour", () => look({ mode: "contour" }));
+    const raised = button("3-D", () => look({ mode: "relief" }));
+    const tools = h(
+      "div",
+      { class: "tools" },
+      iconButton("plus", "Zoom in", () => zoomBy(1 / ZOOM)),
+      iconButton("minus", "Zoom out", () => zoomBy(ZOOM)),
+      iconButton("fit", "Fit the paths", fitPaths),
+      iconButton("home", "Reset the view", () => look({ region: null, camera: HOME_CAMERA })),
+    );
+    const [contour, relief] = [new ContourPlot(), new ReliefPlot()];
+    const hint = h("p", { class: "hint" });
+    const plot = h("div", { class: "plot" }, contour, relief, tools, hint);
+    this.append(h("header", {}, equation, segmented("View", flat, raised)), plot);
+
+    this.watchSize(() => store.set({ aspect: plot.clientWidth / plot.clientHeight }));
+    this.watchValue(
+      ["surface"],
+      ({ surface }) => surface?.equation ?? "",
+      (source) => equation.replaceChildren(...mathOf(source)),
+    );
+    this.watch(["busy"], ({ busy }) => plot.setAttribute("aria-busy", String(busy)));
+
+    /** @type {boolean | undefined} */
+    let capable;
+    this.watchValue(
+      ["view"],
+      ({ view }) => view.mode === "relief",
+      (inRelief) => {
+        if (inRelief) capable ??= hasWebGL();
+        if (inRelief && !capable) {
+          notify("The 3-D view needs WebGL, which is off in this browser.", true);
+          return look({ mode: "contour" });
+        }
+        [contour.hidden, relief.hidden] = [inRelief, !inRelief];
+        setPressed(flat, !inRelief);
+        setPressed(raised, inRelief);
+        hint.textContent = inRelief ? "Drag to turn" : "Click to move the start";
+      },
+    );
+    plot.addEventListener("pointerdown", () => hint.classList.add("learnt"));
+  }
+}
+
+customElements.define("surface-stage", SurfaceStage);
