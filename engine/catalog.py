@@ -1,0 +1,92 @@
+"""Everything that can go in a spec, described for a page or a script that knows none of it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from latex2mathml.converter import convert
+from pydantic.json_schema import GenerateJsonSchema
+
+from .component import Component
+from .optimizers import Optimizer
+from .problems import Surface
+from .problems.rates import SUGGESTED_RATES
+from .schedules import Schedule
+from .settings import Settings
+from .spec import MAX_CHANGES, MAX_OPTIMIZERS, MAX_ROWS, MAX_STEPS, Spec
+
+_RUN_SETTINGS = ("steps", "tolerance", "seed", "dtype")
+
+
+def mathml(lines: Iterable[str]) -> str:
+    """Lines of LaTeX as MathML blocks."""
+    return "".join(convert(line, display="block") for line in lines)
+
+
+class _DeclaredOrder(GenerateJsonSchema):
+    def sort(self, value: dict[str, Any], parent_key: str | None = None) -> dict[str, Any]:
+        return value
+
+
+def _form(model: type[Settings]) -> dict[str, Any]:
+    """The model's JSON Schema with no references, main settings first and its own before shared."""
+    schema = model.model_json_schema(schema_generator=_DeclaredOrder)
+    schema.pop("$defs", None)
+    properties = schema["properties"]
+    if "type" in properties:
+        properties["type"]["x-ui"] = {"hidden": True}
+    if "schedule" in properties:
+        del properties["schedule"]["oneOf"]
+        properties["schedule"]["type"] = "object"
+
+    def place(name: str) -> tuple[bool, bool, int]:
+        inherited = sum(name in getattr(base, "model_fields", ()) for base in model.__mro__)
+        return name != "lr", not properties[name].get("x-ui", {}).get("main"), inherited
+
+    return schema | {
+        "properties": {name: properties[name] for name in sorted(properties, key=place)}
+    }
+
+
+def _entry(name: str, kind: type[Component]) -> dict[str, Any]:
+    return {"type": name, "title": kind.title, "summary": kind.summary(), "schema": _form(kind)}
+
+
+def _rates(problem: str) -> dict[str, float]:
+    suggested = SUGGESTED_RATES.get(problem, {})
+    return {
+        name: suggested.get(name, kind.model_fields["lr"].default)
+        for name, kind in Optimizer.kinds.items()
+    }
+
+
+def _run_settings() -> dict[str, Any]:
+    properties = {name: _form(Spec)["properties"][name] for name in _RUN_SETTINGS}
+    # `steps` is null only in a run that counts epochs; a form always has a number.
+    properties["steps"] |= properties["steps"].pop("anyOf")[0]
+    return {"type": "object", "properties": properties}
+
+
+def catalog() -> dict[str, Any]:
+    """The optimizers, schedules and problems, the run's own settings, and the limits."""
+    return {
+        "optimizers": [
+            _entry(name, kind)
+            | {"equation": mathml(kind.equation), "presets": [p._asdict() for p in kind.presets]}
+            for name, kind in Optimizer.kinds.items()
+        ],
+        "schedules": [
+            _entry(name, kind) | {"equation": mathml(kind.equation), "uses_lr": kind.uses_lr}
+            for name, kind in Schedule.kinds.items()
+        ],
+        "problems": [
+            _entry(name, kind) | {"steps": kind.race_steps, "rates": _rates(name)}
+            for name, kind in Surface.kinds.items()
+        ],
+        "settings": _run_settings(),
+        "limits": {
+            "optimizers": MAX_OPTIMIZERS,
+            "steps": MAX_STEPS,
+            "rows": MAX_ROWS,
+            "changes": MAX_CHANGES,
+        },
+    }

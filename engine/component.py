@@ -1,0 +1,72 @@
+"""Optimizers, schedules and problems: families of classes, each chosen by its `type`."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
+
+from .settings import Settings, refusal, suggestion
+
+
+class Component(Settings):
+    """A class that gives `type` a default joins its family's `kinds`, and so the catalogue."""
+
+    kinds: ClassVar[dict[str, Any]]
+    title: ClassVar[str]
+
+    type: str
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
+        field = cls.model_fields["type"]
+        if not field.is_required():
+            if field.default in cls.kinds:
+                raise TypeError(f"{cls.__name__} needs its own type: '{field.default}' is taken")
+            cls.kinds[field.default] = cls
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first paragraph of the class's docstring, on one line."""
+        return " ".join(inspect.cleandoc(cls.__doc__ or "").split("\n\n")[0].split())
+
+
+@dataclass(frozen=True)
+class ByType:
+    """Annotation that validates a field as whichever member of `family` its `type` names.
+
+    Unlike a union, it follows classes defined later and keeps the type out of error locations.
+    """
+
+    family: type[Component]
+
+    def _validate(self, value: Any) -> Component:
+        kinds = self.family.kinds
+        if isinstance(value, self.family):
+            return value
+        if not isinstance(value, dict):
+            example = f'{{"type": "{next(iter(kinds))}"}}'
+            raise refusal((), f"Expected an object such as {example}.", "model_type")
+        if "type" not in value:
+            raise refusal(("type",), f"The type is missing. {suggestion('', kinds)}", "missing")
+        name = value["type"]
+        if not isinstance(name, str) or name not in kinds:
+            message = f"Unknown type {name!r:.60}. {suggestion(name, kinds)}"
+            raise refusal(("type",), message, "unknown_type")
+        component: Component = kinds[name].model_validate(value)
+        return component
+
+    def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        dump = core_schema.plain_serializer_function_ser_schema(
+            lambda value, info: value.model_dump(mode=info.mode), info_arg=True
+        )
+        return core_schema.no_info_plain_validator_function(self._validate, serialization=dump)
+
+    def __get_pydantic_json_schema__(
+        self, _: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        members = [handler(kind.__pydantic_core_schema__) for kind in self.family.kinds.values()]
+        return {"oneOf": members, "required": ["type"]}

@@ -1,0 +1,94 @@
+"""Symbolic derivatives of expression graphs.
+
+Where there is no slope, it is taken as 0: `abs` at zero, and roots and fractional powers at zero.
+Where the arguments of `max` or `min` tie, their slopes are averaged, as torch does.
+"""
+
+from collections.abc import Callable
+
+from .expression import Expr, constant, node, ordered, power, sign
+
+ZERO, ONE = constant(0), constant(1)
+
+
+def _plus(a: Expr, b: Expr) -> Expr:
+    return b if a is ZERO else a if b is ZERO else a + b
+
+
+def _negative(a: Expr) -> Expr:
+    return a if a is ZERO else -a
+
+
+def _times(a: Expr, b: Expr) -> Expr:
+    if a is ZERO or b is ZERO:
+        return ZERO
+    return b if a is ONE else a if b is ONE else a * b
+
+
+def _choose(condition: Expr, a: Expr, b: Expr) -> Expr:
+    return a if a is b else node("where", condition, a, b)
+
+
+def _flat_at_zero(u: Expr, slope: Expr) -> Expr:
+    return _choose(node("eq", u, 0), ZERO, slope)
+
+
+_SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "abs": lambda u, f: sign(u),
+    "sqrt": lambda u, f: _flat_at_zero(u, constant(0.5) / f),
+    "exp": lambda u, f: f,
+    "log": lambda u, f: ONE / u,
+    "sin": lambda u, f: node("cos", u),
+    "cos": lambda u, f: -node("sin", u),
+    "tan": lambda u, f: f * f + 1,
+    "asin": lambda u, f: ONE / node("sqrt", ONE - u * u),
+    "acos": lambda u, f: -ONE / node("sqrt", ONE - u * u),
+    "atan": lambda u, f: ONE / (u * u + 1),
+    "sinh": lambda u, f: node("cosh", u),
+    "cosh": lambda u, f: node("sinh", u),
+    "tanh": lambda u, f: ONE - f * f,
+}
+"""The slope of f(u), given u and f(u)."""
+
+
+def _of_power(f: Expr, du: Expr, dv: Expr) -> Expr:
+    u, v = f.args
+    lower = constant(v.value - 1) if v.op == "constant" else v - 1
+    by_base = _choose(
+        node("logical_and", node("eq", u, 0), node("lt", v, 1)), ZERO, v * power(u, lower)
+    )
+    return _plus(_times(by_base, du), _times(_flat_at_zero(u, f * node("log", u)), dv))
+
+
+def _of_node(f: Expr, slopes: list[Expr]) -> Expr:
+    if all(slope is ZERO for slope in slopes):
+        return ZERO
+    match f.op, f.args, slopes:
+        case "neg", _, [du]:
+            return -du
+        case "add", _, [du, dv]:
+            return _plus(du, dv)
+        case "sub", _, [du, dv]:
+            return _plus(du, _negative(dv))
+        case "mul", (u, v), [du, dv]:
+            return _plus(_times(du, v), _times(u, dv))
+        case "div", (_, v), [du, dv]:
+            return _plus(du, _negative(_times(f, dv))) / v
+        case "pow", _, [du, dv]:
+            return _of_power(f, du, dv)
+        case "maximum" | "minimum", (u, v), [du, dv]:
+            return _choose(node("eq", u, v), _plus(du, dv) * 0.5, _choose(node("eq", f, u), du, dv))
+        case "where", (condition, _, _), [_, da, db]:
+            return _choose(condition, da, db)
+        case op, (u,), [du] if op in _SLOPES:
+            return _times(_SLOPES[op](u, f), du)
+    return ZERO  # A comparison or a logical operation.
+
+
+def derivative(f: Expr, x: Expr) -> Expr:
+    """∂f/∂x, where `x` is an input."""
+    slopes = {x: ONE}
+    for n in ordered([f]):
+        if n is not x:
+            slopes[n] = _of_node(n, [slopes[arg] for arg in n.args])
+    return slopes[f]

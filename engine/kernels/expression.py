@@ -1,0 +1,126 @@
+"""Scalar expression graphs: the common form of surfaces and of traced update rules."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    name: getattr(torch, name)
+    for name in (
+        *("add", "sub", "mul", "div", "neg", "pow", "abs", "maximum", "minimum", "where"),
+        *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan"),
+        *("sinh", "cosh", "tanh"),
+        *("lt", "le", "eq", "ne", "logical_and", "logical_or", "logical_not"),
+    )
+}
+"""Each operation means what the torch function of its name does, in float64."""
+
+
+class Expr:
+    """A node. Equal nodes are one object, so a shared subexpression is computed once.
+
+    Beside `OPERATIONS` there are `constant` and `input` (whose `value` is the number or the name),
+    `single` (round to float32), `call` (the surface or its Hessian at a point) and `item` (one of
+    a call's results).
+    """
+
+    __slots__ = ("__weakref__", "args", "op", "value")
+
+    def __init__(self, op: str, args: tuple["Expr", ...], value: Any) -> None:
+        self.op, self.args, self.value = op, args, value
+
+    def __add__(self, other: "Expr | float") -> "Expr":
+        return node("add", self, other)
+
+    def __sub__(self, other: "Expr | float") -> "Expr":
+        return node("sub", self, other)
+
+    def __mul__(self, other: "Expr | float") -> "Expr":
+        return node("mul", self, other)
+
+    def __truediv__(self, other: "Expr | float") -> "Expr":
+        return node("div", self, other)
+
+    def __neg__(self) -> "Expr":
+        return node("neg", self)
+
+
+_nodes: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+
+
+def node(op: str, *operands: Expr | float, value: Any = None) -> Expr:
+    """The node for `op` on `operands`."""
+    args = tuple(x if isinstance(x, Expr) else constant(x) for x in operands)
+    # repr tells 0.0 from -0.0. A node keeps its arguments alive, so their ids stay theirs.
+    key = (op, repr(value), *map(id, args))
+    found = _nodes.get(key)
+    if found is None:
+        found = _nodes[key] = Expr(op, args, value)
+    return found
+
+
+def constant(value: float) -> Expr:
+    """A number."""
+    return node("constant", value=float(value))
+
+
+def variable(name: str) -> Expr:
+    """A number supplied at run time."""
+    return node("input", value=name)
+
+
+def power(base: Expr, exponent: Expr) -> Expr:
+    """`base` to the `exponent`; small whole powers become multiplications."""
+    k = exponent.value if exponent.op == "constant" else None
+    if k == 0.5:
+        return node("sqrt", base)
+    if k is None or not k.is_integer() or abs(k) > 16:
+        return node("pow", base, exponent)
+    if k <= 0:
+        return constant(1) / power(base, constant(-k)) if k else constant(1)
+    if k == 1:
+        return base
+    half = power(base, constant(k // 2))
+    return half * half * base if k % 2 else half * half
+
+
+def sign(x: Expr) -> Expr:
+    """−1, 0 or 1."""
+    return node("where", node("lt", 0, x), 1, node("where", node("lt", x, 0), -1, 0))
+
+
+def ordered(outputs: Iterable[Expr]) -> list[Expr]:
+    """Every node that `outputs` need, each after its arguments. Depth is not limited."""
+    done: dict[Expr, None] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        waiting = [arg for arg in stack[-1].args if arg not in done]
+        if waiting:
+            stack.extend(reversed(waiting))
+        else:
+            done[stack.pop()] = None
+    return list(done)
+
+
+class TorchProgram:
+    """Evaluates graphs with eager torch, in float64, on one device."""
+
+    def __init__(self, outputs: Sequence[Expr], device: torch.device | str = "cpu") -> None:
+        self._outputs = outputs
+        nodes = ordered(outputs)
+        self._inputs = [n for n in nodes if n.op == "input"]
+        self._steps = [(n, OPERATIONS[n.op]) for n in nodes if n.args]
+        self._constants = {
+            n: torch.tensor(n.value, dtype=torch.float64, device=device)
+            for n in nodes
+            if n.op == "constant"
+        }
+
+    def __call__(self, inputs: dict[str, Tensor]) -> list[Tensor]:
+        values = self._constants | {n: inputs[n.value] for n in self._inputs}
+        for n, function in self._steps:
+            values[n] = function(*[values[arg] for arg in n.args])
+        return [values[n] for n in self._outputs]

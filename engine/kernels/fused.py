@@ -1,0 +1,132 @@
+"""The fused path: a rule's `Stepper`, traced and compiled, run by the numba loop."""
+
+import threading
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..blocks import Floats
+from ..optimizers import Optimizer
+from ..rows import WIDTH
+from ..runner import Arrays, Runner
+from ..stepper import Frame, Stepper
+from . import loop, native
+from .expression import Expr
+from .surface import TracedSurface, surface_kernel, surface_registers
+from .trace import Traced
+
+_MAX_KERNELS = 512
+_NO_NOISE = np.empty((0, 2))
+
+
+class RuleKernel:
+    """The phases of one optimizer structure as machine code, for any numbers and any surface."""
+
+    def __init__(self, optimizer: Optimizer, dtype: torch.dtype) -> None:
+        scalars = ("lr", "t", "tolerance", *(f"setting.{name}" for name in optimizer.numbers()))
+        given: dict[str, Any] = {name: Traced.input(name, (), torch.float64) for name in scalars}
+        given["w"] = Traced.input("w", (1, 2), dtype)
+        noise: Any = Traced.input("noise", (1, 2), torch.float64).to(dtype)
+        surface = TracedSurface()
+        rule = optimizer.bound({name: given[f"setting.{name}"] for name in optimizer.numbers()})
+        stepper = Stepper(rule, surface, given["tolerance"])
+
+        start = stepper.start(given["w"])
+        self.shapes = {name: tuple(tensor.shape) for name, tensor in start.items()}
+        frame: dict[str, Any] = {
+            name: Traced.input(name, shape, dtype) for name, shape in self.shapes.items()
+        }
+        phases = {
+            "start": start,
+            "propose": stepper.propose(frame, given["lr"], given["t"], noise),
+            "trial": stepper.trial(frame) if stepper.searches else {},
+            "settle": stepper.settle(frame),
+        }
+
+        names = [*loop.HEAD, *(n.value for x in (given | frame).values() for n in x.items.flat)]
+        self.slots = {name: slot for slot, name in enumerate(dict.fromkeys(names))}
+        self.surface_slot = len(self.slots) + len(native.CALLS)
+        self.calls = surface.calls
+        functions = {name: self._elements(outputs, dtype) for name, outputs in phases.items()}
+        self.code = native.NativeCode(functions, self.slots, self.surface_slot)
+
+    def _elements(self, outputs: Frame, dtype: torch.dtype) -> dict[str, Expr]:
+        elements = {}
+        for name, tensor in outputs.items():
+            traced: Any = tensor.to(dtype)
+            for index, item in enumerate(np.broadcast_to(traced.items, self.shapes[name]).flat):
+                elements[f"{name}[{index}]"] = item
+        return elements
+
+    def span(self, name: str) -> slice:
+        """The registers of one entry of the frame."""
+        first = self.slots[f"{name}[0]"]
+        return slice(first, first + int(np.prod(self.shapes[name])))
+
+
+_kernels: OrderedDict[Any, RuleKernel] = OrderedDict()
+_kernels_lock = threading.Lock()
+
+
+def rule_kernel(optimizer: Optimizer, dtype: torch.dtype) -> RuleKernel:
+    """The kernel for `optimizer`, compiled on first use. Raises `Untraceable` if it has none."""
+    key = (type(optimizer), optimizer.structure(), dtype)
+    with _kernels_lock:
+        if key in _kernels:
+            _kernels.move_to_end(key)
+            return _kernels[key]
+    kernel = RuleKernel(optimizer, dtype)
+    with _kernels_lock:
+        _kernels[key] = kernel
+        if len(_kernels) > _MAX_KERNELS:
+            _kernels.popitem(last=False)
+    return kernel
+
+
+class FusedRunner(Runner):
+    """Runs one optimizer on the CPU without returning to Python between steps."""
+
+    stride = 1024
+
+    def prepare(self) -> None:
+        kernel = self._kernel = rule_kernel(self.optimizer, self.dtype)
+        self._surface = surface_kernel(self.surface.terrain())
+        self._spans = {name: kernel.span(name) for name in kernel.shapes}
+        registers = np.concatenate([np.zeros(kernel.surface_slot), surface_registers(self.surface)])
+        registers[kernel.slots["tolerance[0]"]] = self.tolerance
+        for name, value in self.optimizer.numbers().items():
+            registers[kernel.slots[f"setting.{name}[0]"]] = value
+        for name in kernel.calls:
+            address = getattr(self._surface, name).addresses["f"]
+            registers.view(np.uint64)[kernel.surface_slot + native.CALLS[name]] = address
+        self._registers = registers
+
+    def _frame(self) -> Arrays:
+        shapes = self._kernel.shapes
+        return {k: self._registers[at].reshape(shapes[k]).copy() for k, at in self._spans.items()}
+
+    def start(self, w: Floats) -> Arrays:
+        self._registers[self._spans["w"]] = torch.tensor(w).to(self.dtype).numpy()[0]
+        loop.call(self._kernel.code.addresses["start"], self._registers)
+        return self._frame()
+
+    def run(
+        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None
+    ) -> tuple[Floats, Arrays]:
+        for name, span in self._spans.items():
+            self._registers[span] = frame[name].ravel()
+        rows = np.empty((len(rates), WIDTH))
+        phases = self._kernel.code.addresses
+        count = loop.run_steps(
+            phases["propose"],
+            phases["trial"],
+            phases["settle"],
+            self._registers,
+            t,
+            rates,
+            _NO_NOISE if noise is None else noise,
+            rows,
+        )
+        return rows[:count], self._frame()

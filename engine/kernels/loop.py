@@ -1,0 +1,92 @@
+"""The numba loops that drive compiled functions. Compiled once, whatever the rule or surface."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from ..blocks import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+HEAD = (
+    *("loss[0]", "grad_norm[0]", "w[0]", "w[1]"),
+    *("verdict[0]", "searching[0]", "lr[0]", "t[0]", "noise[0]", "noise[1]"),
+)
+"""The registers that `run_steps` knows; every rule's kernel has them first."""
+_LOSS, _GRAD_NORM, _X, _Y, _VERDICT, _SEARCHING, _LR, _T, _NOISE_X, _NOISE_Y = range(len(HEAD))
+
+
+def _compiled(function: Function) -> Function:
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True)(function))
+    except RuntimeError:  # No folder is writable: compile in every process instead.
+        return cast(Function, numba.njit(nogil=True)(function))
+
+
+def _type_call(typing_context: Any, address: Any, registers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(registers)(context, builder, args[1]).data
+        pointer = ir.FunctionType(ir.VoidType(), [data.type]).as_pointer()
+        builder.call(builder.inttoptr(args[0], pointer), [data])
+        return context.get_dummy_value()
+
+    return numba.void(address, registers), generate
+
+
+_call: Callable[[int, Floats], None] = intrinsic(_type_call)
+
+
+@_compiled
+def call(function: int, registers: Floats) -> None:
+    """Run one compiled function once."""
+    _call(function, registers)
+
+
+@_compiled
+def run_steps(
+    propose: int,
+    trial: int,
+    settle: int,
+    registers: Floats,
+    t: int,
+    rates: Floats,
+    noise: Floats,
+    rows: Floats,
+) -> int:
+    """Make an update for each of `rates`, until a verdict. Returns the number of rows written.
+
+    `rows` has the columns of a batch; that of the rate is left to the caller. `noise` may be empty.
+    """
+    for n in range(len(rates)):
+        registers[_LR] = rates[n]
+        registers[_T] = t + n
+        if len(noise):
+            registers[_NOISE_X] = noise[n, 0]
+            registers[_NOISE_Y] = noise[n, 1]
+        _call(propose, registers)
+        while registers[_SEARCHING]:
+            _call(trial, registers)
+        _call(settle, registers)
+        if registers[_VERDICT] < 0:
+            return n
+        rows[n, 0] = registers[_LOSS]
+        rows[n, 2] = registers[_GRAD_NORM]
+        rows[n, 3] = registers[_X]
+        rows[n, 4] = registers[_Y]
+        if registers[_VERDICT] > 0:
+            return n + 1
+    return len(rates)
+
+
+@_compiled
+def sample_grid(surface: int, registers: Floats, xs: Floats, ys: Floats, heights: Floats) -> None:
+    """Fill `heights[j, i]` with the surface's first result at `(xs[i], ys[j])`."""
+    for j in range(len(ys)):
+        for i in range(len(xs)):
+            registers[0] = xs[i]
+            registers[1] = ys[j]
+            _call(surface, registers)
+            heights[j, i] = registers[2]

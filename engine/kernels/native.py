@@ -1,0 +1,142 @@
+"""Compiles expression graphs to machine code with numba's LLVM.
+
+Printing LLVM's own language instead of Python skips numba's type inference, which is most of a
+compilation, and lets the code be freed again. Nothing is reordered or contracted, so results are
+those of IEEE arithmetic in the graph's order.
+
+Every function is `void f(double *registers)`: it reads its inputs there and writes its outputs
+back. Only numbers and operation names are printed, never text that a user typed.
+"""
+
+import struct
+import threading
+import weakref
+from collections.abc import Mapping
+
+import llvmlite.binding as llvm
+
+from .expression import Expr, ordered
+
+POINT, RESULTS, CONSTANTS = 0, 2, 5
+"""A surface's registers: x and y, three results, then the numbers of its settings."""
+CALLS = {"evaluate": -2, "hessian": -1}
+"""Just below a surface's registers, its callers find the addresses of its two functions."""
+
+_LIBM = ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+_INSTRUCTIONS = {
+    **{op: f"f{op} double {{0}}, {{1}}" for op in ("add", "sub", "mul", "div")},
+    **{op: f"call double @{op}(double {{0}})" for op in _LIBM},
+    **{op: f"fcmp o{op} double {{0}}, {{1}}" for op in ("lt", "le", "eq")},
+    "ne": "fcmp une double {0}, {1}",
+    "neg": "fneg double {0}",
+    "pow": "call double @pow(double {0}, double {1})",
+    "abs": "call double @llvm.fabs.f64(double {0})",
+    "sqrt": "call double @llvm.sqrt.f64(double {0})",
+    "maximum": "call double @llvm.maximum.f64(double {0}, double {1})",
+    "minimum": "call double @llvm.minimum.f64(double {0}, double {1})",
+    "logical_and": "and i1 {0}, {1}",
+    "logical_or": "or i1 {0}, {1}",
+    "logical_not": "xor i1 {0}, true",
+    "where": "select i1 {0}, double {1}, double {2}",
+}
+_DECLARATIONS = [
+    *(f"declare double @{name}(double)" for name in (*_LIBM, "llvm.fabs.f64", "llvm.sqrt.f64")),
+    *(
+        f"declare double @{name}(double, double)"
+        for name in ("pow", "llvm.maximum.f64", "llvm.minimum.f64")
+    ),
+]
+_compiling = threading.Lock()
+
+
+class _Printer:
+    """One function's text."""
+
+    def __init__(self, slots: Mapping[str, int], surface: int) -> None:
+        self._slots, self._surface = slots, surface
+        self.lines: list[str] = []
+
+    def _emit(self, instruction: str) -> str:
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def _address(self, slot: int) -> str:
+        return self._emit(f"getelementptr double, ptr %registers, i64 {slot}")
+
+    def _load(self, slot: int, kind: str = "double") -> str:
+        return self._emit(f"load {kind}, ptr {self._address(slot)}")
+
+    def _store(self, slot: int, value: str) -> None:
+        self.lines.append(f"store double {value}, ptr {self._address(slot)}")
+
+    def _call(self, name: str, point: list[str]) -> list[str]:
+        for index, value in enumerate(point):
+            self._store(self._surface + POINT + index, value)
+        function = self._load(self._surface + CALLS[name], "ptr")
+        self.lines.append(f"call void {function}(ptr {self._address(self._surface)})")
+        return [self._load(self._surface + slot) for slot in range(RESULTS, CONSTANTS)]
+
+    def assign(self, outputs: Mapping[str, Expr]) -> None:
+        """Compute all of `outputs`, and only then store them: they may overwrite inputs."""
+        names: dict[Expr, str] = {}
+        results: dict[Expr, list[str]] = {}
+        for n in ordered(outputs.values()):
+            if n.op == "constant":
+                names[n] = "0x" + struct.pack(">d", n.value).hex()
+            elif n.op == "input":
+                names[n] = self._load(self._slots[n.value])
+            elif n.op == "call":
+                results[n] = self._call(n.value, [names[arg] for arg in n.args])
+            elif n.op == "item":
+                names[n] = results[n.args[0]][n.value]
+            elif n.op == "single":
+                narrow = self._emit(f"fptrunc double {names[n.args[0]]} to float")
+                names[n] = self._emit(f"fpext float {narrow} to double")
+            else:
+                names[n] = self._emit(_INSTRUCTIONS[n.op].format(*(names[a] for a in n.args)))
+        for name, n in outputs.items():
+            self._store(self._slots[name], names[n])
+
+
+def _release(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    engine.close()
+    context.close()
+
+
+class NativeCode:
+    """Compiled functions. Their `addresses` are valid for as long as this object lives."""
+
+    def __init__(
+        self,
+        functions: Mapping[str, Mapping[str, Expr]],
+        slots: Mapping[str, int],
+        surface: int = 0,
+    ) -> None:
+        """`slots` places each input and output; a called surface's registers start at `surface`."""
+        text = list(_DECLARATIONS)
+        for name, outputs in functions.items():
+            printer = _Printer(slots, surface)
+            printer.assign(outputs)
+            text += [
+                f"define void @{name}(ptr %registers) nounwind {{",
+                *printer.lines,
+                "ret void }",
+            ]
+        with _compiling:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            machine = llvm.Target.from_default_triple().create_target_machine(
+                cpu=llvm.get_host_cpu_name(),
+                features=llvm.get_host_cpu_features().flatten(),
+                opt=2,
+                jit=True,
+            )
+            context = llvm.create_context()
+            engine = llvm.create_mcjit_compiler(
+                llvm.parse_assembly("\n".join(text), context), machine
+            )
+            engine.finalize_object()
+            self.addresses: dict[str, int] = {f: engine.get_function_address(f) for f in functions}
+        # Not at exit: another thread may still be running the code.
+        weakref.finalize(self, _release, engine, context).atexit = False

@@ -1,0 +1,59 @@
+"""How a lane's flat parameter vector divides into layers, and norms that respect lanes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """Each lane's inner product, as a column."""
+    return (a * b).sum(dim=-1, keepdim=True)
+
+
+def norm(x: Tensor) -> Tensor:
+    """Each lane's Euclidean norm, as a column; right even where the squares leave the dtype.
+
+    Very large or small vectors are scaled by a power of two first, which is exact.
+    """
+    edge, shift = (2.0**400, 2.0**600) if x.dtype == torch.float64 else (2.0**40, 2.0**90)
+    top = x.abs().amax(dim=-1, keepdim=True)
+    scale = torch.where(top < 1 / edge, shift, torch.ones_like(top))
+    scale = torch.where(top > edge, 1 / shift, scale)
+    return dot(x * scale, x * scale).sqrt() / scale
+
+
+class Layer(NamedTuple):
+    """One parameter tensor."""
+
+    size: int
+    bias: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The layers of parameters shaped `(lanes, n)`, in order."""
+
+    layers: tuple[Layer, ...]
+
+    def views(self, x: Tensor) -> list[Tensor]:
+        """`x` cut into its layers, without copying."""
+        views, first = [], 0
+        for layer in self.layers:
+            views.append(x[:, first : first + layer.size])
+            first += layer.size
+        return views
+
+    def norms(self, x: Tensor) -> Tensor:
+        """For every element, the norm of the layer it lies in."""
+        return torch.cat([norm(view).expand_as(view) for view in self.views(x)], dim=1)
+
+    def fill_biases(self, x: Tensor, value: float) -> Tensor:
+        """`x` with `value` in place of every bias."""
+        pairs = zip(self.layers, self.views(x), strict=True)
+        return torch.cat([torch.full_like(v, value) if at.bias else v for at, v in pairs], dim=1)
+
+
+POINT = Layout((Layer(2),))
+"""A point on a surface is one layer."""

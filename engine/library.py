@@ -1,0 +1,68 @@
+"""Runs from Python, with no server."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .blocks import Floats
+from .checkpoint import Checkpoint, Path
+from .devices import Device
+from .outcomes import Status, outcomes
+from .rows import Batch
+from .slices import slices
+from .spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One optimizer's outcome, and its rows as columns of length `steps + 1`."""
+
+    label: str
+    status: Status
+    steps: int
+    reason: str
+    path: Path
+    step: NDArray[np.int64] = field(repr=False)
+    loss: Floats = field(repr=False)
+    lr: Floats = field(repr=False)
+    grad_norm: Floats = field(repr=False)
+    params: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run: `results[k]` belongs to `spec.optimizers[k]`."""
+
+    spec: Spec
+    device: Device
+    results: list[Result]
+
+
+def collect(
+    spec: Spec, checkpoint: Checkpoint, watch: Callable[[Checkpoint], None] = lambda _: None
+) -> tuple[list[Batch], Checkpoint]:
+    """Run from the beginning to the end. Returns one batch for each optimizer."""
+    parts: list[list[Batch]] = [[] for _ in spec.optimizers]
+    for batches, checkpoint in slices(spec, checkpoint):  # noqa: B020
+        for batch in batches:
+            parts[batch.optimizer].append(batch)
+        watch(checkpoint)
+    return [Batch.joined(batches) for batches in parts], checkpoint
+
+
+def run(spec: Spec | Mapping[str, Any], *, eager: bool = False) -> Run:
+    """Race the optimizers of `spec`, and keep every row.
+
+    `eager` runs the torch reference instead of the fused kernels. A bad spec, or a device that is
+    not there, raises a `ValueError` that names the cause. Divergence is a result, not an error.
+    """
+    spec = spec if isinstance(spec, Spec) else Spec.model_validate(dict(spec))
+    batches, checkpoint = collect(spec, Checkpoint.begin(spec, eager=eager))
+    results = [
+        Result(**outcome.model_dump() | batch.columns())
+        for outcome, batch in zip(outcomes(spec, checkpoint), batches, strict=True)
+    ]
+    return Run(spec, checkpoint.device, results)

@@ -1,0 +1,228 @@
+"""Adam and its relatives: running averages of the gradient and of its size."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..settings import Slider, setting
+from . import fields
+from .base import FirstOrder, Preset, State, Step
+
+FIRST_MOMENT = r"m \leftarrow \beta_1 m + (1 - \beta_1) g"
+MOMENTS = (FIRST_MOMENT, r"s \leftarrow \beta_2 s + (1 - \beta_2) g^2")
+CORRECTED = r"\hat{m} = \frac{m}{1 - \beta_1^t}, \quad \hat{s} = \frac{s}{1 - \beta_2^t}"
+
+
+class WithMoments(FirstOrder):
+    """Keeps m, the average gradient, and s, the average of its size."""
+
+    beta1: float = fields.decay(
+        0.9, "Momentum β₁", "How much of the average gradient survives each step.", main=True
+    )
+    beta2: float = fields.decay(
+        0.999, "Memory β₂", "How much of the gradient's average size survives each step."
+    )
+    eps: float = fields.epsilon(1e-8)
+
+    def init(self, w: Tensor) -> State:
+        return State(m=torch.zeros_like(w), s=torch.zeros_like(w))
+
+    def accumulate(self, g: Tensor, state: State) -> None:
+        """Fold `g` into both averages."""
+        state.m = self.beta1 * state.m + (1 - self.beta1) * g
+        state.s = self.beta2 * state.s + (1 - self.beta2) * g * g
+
+    def corrections(self, t: Tensor) -> tuple[Tensor, Tensor]:
+        """The share of each average that is data, not the zero it started from."""
+        return 1 - torch.pow(self.beta1, t), 1 - torch.pow(self.beta2, t)
+
+
+class Adam(WithMoments):
+    """Momentum with RMSProp's rate per coordinate: steps are about η long whatever the
+    gradient's scale. It helps most when valleys follow the axes.
+
+    Kingma and Ba, "Adam: A Method for Stochastic Optimization" (2015); AMSGrad from Reddi, Kale
+    and Kumar (2018).
+    """
+
+    title = "Adam"
+    equation = (
+        *MOMENTS,
+        CORRECTED,
+        r"w \leftarrow w - \frac{\eta \hat{m}}{\sqrt{\hat{s}} + \epsilon}",
+    )
+    presets = (
+        Preset(
+            "SINGA",
+            "kAdam: no bias correction, and δ inside the root.",
+            {"lr": 0.01, "bias_correction": False, "eps_mode": "inside"},
+        ),
+        Preset("DJL", "ε is added before the bias correction.", {"eps_mode": "uncorrected"}),
+    )
+    type: Literal["adam"] = "adam"
+    amsgrad: bool = setting(
+        False, "AMSGrad", "Divide by the largest s so far, so that no rate can grow again."
+    )
+    bias_correction: bool = fields.bias_correction()
+    eps_mode: Literal["corrected", "uncorrected", "inside"] = setting(
+        "corrected",
+        "Where ε goes",
+        "Added to √ŝ (torch), to √s before its correction (DJL), or inside the root (SINGA).",
+    )
+
+    def init(self, w: Tensor) -> State:
+        state = super().init(w)
+        if self.amsgrad:
+            state.s_max = torch.zeros_like(w)
+        return state
+
+    def update(self, step: Step, state: State) -> Tensor:
+        return step.w - self.adam_step(step, state)
+
+    def adam_step(self, step: Step, state: State) -> Tensor:
+        """What Adam subtracts from the parameters."""
+        self.accumulate(step.g, state)
+        s = state.s
+        if self.amsgrad:
+            s = state.s_max = torch.maximum(state.s_max, s)
+        one = torch.ones_like(step.t)
+        c1, c2 = self.corrections(step.t) if self.bias_correction else (one, one)
+        # The corrections are folded into scalars, which leaves one root and one division each.
+        if self.eps_mode == "inside":
+            divisor = (s + self.eps * c2).sqrt()
+        else:
+            divisor = s.sqrt() + self.eps * (c2.sqrt() if self.eps_mode == "corrected" else one)
+        return step.lr * c2.sqrt() / c1 * state.m / divisor
+
+
+class AdamW(Adam):
+    """Adam with weight decay applied to the weights directly, so that the adaptive rate does not
+    distort it. It does not minimise the loss plus an L2 penalty.
+
+    Loshchilov and Hutter, "Decoupled Weight Decay Regularization" (2019).
+    """
+
+    title = "AdamW"
+    equation = (
+        *MOMENTS,
+        CORRECTED,
+        r"w \leftarrow (1 - \eta \lambda) w - \frac{\eta \hat{m}}{\sqrt{\hat{s}} + \epsilon}",
+    )
+    presets = ()  # type: ignore[assignment]
+    type: Literal["adamw"] = "adamw"  # type: ignore[assignment]
+    weight_decay: float = fields.weight_decay(
+        1e-2, "Shrinks the weights by ηλ each step, apart from the gradient.", main=True
+    )
+
+    def decouples_decay(self) -> bool:
+        return True
+
+    def update(self, step: Step, state: State) -> Tensor:
+        return (1 - step.lr * self.weight_decay) * step.w - self.adam_step(step, state)
+
+
+class AdaMax(WithMoments):
+    """Adam that divides by the largest recent gradient instead of the average. One spike slows
+    it for a long time.
+
+    Kingma and Ba (2015), section 7.1.
+    """
+
+    title = "AdaMax"
+    equation = (
+        FIRST_MOMENT,
+        r"s \leftarrow \max(\beta_2 s, |g| + \epsilon)",
+        r"w \leftarrow w - \frac{\eta}{1 - \beta_1^t} \frac{m}{s}",
+    )
+    presets = (
+        Preset(
+            "SINGA",
+            "kAdamMax: no bias correction, and δ added after the maximum.",
+            {"lr": 0.01, "bias_correction": False, "eps_outside": True},
+        ),
+    )
+    type: Literal["adamax"] = "adamax"
+    lr: float = fields.rate(2e-3)
+    bias_correction: bool = fields.bias_correction()
+    eps_outside: bool = setting(
+        False, "ε after the maximum", "Add ε to the maximum, as SINGA does, instead of to |g|."
+    )
+
+    def update(self, step: Step, state: State) -> Tensor:
+        state.m = self.beta1 * state.m + (1 - self.beta1) * step.g
+        if self.eps_outside:
+            state.s = torch.maximum(self.beta2 * state.s, step.g.abs()) + self.eps
+        else:
+            state.s = torch.maximum(self.beta2 * state.s, step.g.abs() + self.eps)
+        lr = step.lr / self.corrections(step.t)[0] if self.bias_correction else step.lr
+        return step.w - lr * state.m / state.s
+
+
+class NAdam(WithMoments):
+    """Adam with Nesterov's look-ahead, and a momentum that rises from β₁/2 towards β₁.
+
+    Dozat, "Incorporating Nesterov Momentum into Adam" (2016).
+    """
+
+    title = "NAdam"
+    equation = (
+        *MOMENTS,
+        r"\mu_t = \beta_1 (1 - 0.96^{t \psi} / 2), \quad P_t = \mu_1 \cdots \mu_t",
+        r"\hat{m} = \frac{\mu_{t+1} m}{1 - P_{t+1}} + \frac{(1 - \mu_t) g}{1 - P_t}",
+        r"w \leftarrow w - \frac{\eta \hat{m}}{\sqrt{s / (1 - \beta_2^t)} + \epsilon}",
+    )
+    type: Literal["nadam"] = "nadam"
+    lr: float = fields.rate(2e-3)
+    momentum_decay: float = setting(
+        4e-3,
+        "Momentum ramp ψ",
+        "How fast the momentum rises to β₁.",
+        slider=Slider(1e-4, 1, "log"),
+        ge=0,
+    )
+
+    def init(self, w: Tensor) -> State:
+        state = super().init(w)
+        state.mu_product = torch.ones_like(w[:, :1])
+        return state
+
+    def update(self, step: Step, state: State) -> Tensor:
+        self.accumulate(step.g, state)
+        mu = self.beta1 * (1 - torch.pow(0.96, step.t * self.momentum_decay) / 2)
+        mu_next = self.beta1 * (1 - torch.pow(0.96, (step.t + 1) * self.momentum_decay) / 2)
+        state.mu_product = state.mu_product * mu
+        ahead = mu_next / (1 - state.mu_product * mu_next) * state.m
+        now = (1 - mu) / (1 - state.mu_product) * step.g
+        divisor = (state.s / self.corrections(step.t)[1]).sqrt() + self.eps
+        return step.w - step.lr * (ahead + now) / divisor
+
+
+class RAdam(WithMoments):
+    """Adam with a built-in warm-up. Its first five steps are plain momentum SGD, which can throw
+    it far on a steep surface.
+
+    Liu et al., "On the Variance of the Adaptive Learning Rate and Beyond" (2020).
+    """
+
+    title = "RAdam"
+    equation = (
+        *MOMENTS,
+        r"\rho_\infty = \frac{2}{1 - \beta_2} - 1, \quad"
+        r"\rho_t = \rho_\infty - \frac{2 t \beta_2^t}{1 - \beta_2^t}",
+        r"r = \sqrt{\frac{(\rho_t - 4)(\rho_t - 2) \rho_\infty}"
+        r"{(\rho_\infty - 4)(\rho_\infty - 2) \rho_t}}",
+        r"w \leftarrow w - \frac{\eta m}{1 - \beta_1^t} \cdot \begin{cases}"
+        r"\frac{r \sqrt{1 - \beta_2^t}}{\sqrt{s} + \epsilon} & \rho_t > 5 \\"
+        r"1 & \text{otherwise} \end{cases}",
+    )
+    type: Literal["radam"] = "radam"
+
+    def update(self, step: Step, state: State) -> Tensor:
+        self.accumulate(step.g, state)
+        c1, c2 = self.corrections(step.t)
+        limit = 2 / (1 - self.beta2) - 1
+        rho = limit - 2 * step.t * torch.pow(self.beta2, step.t) / c2
+        rectifier = ((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)).sqrt()
+        adaptive = rectifier * c2.sqrt() / (state.s.sqrt() + self.eps)
+        return step.w - step.lr / c1 * state.m * torch.where(rho > 5, adaptive, 1.0)

@@ -1,0 +1,116 @@
+"""Rules that give each coordinate its own rate, from the size of its past gradients."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..settings import setting
+from . import fields
+from .base import FirstOrder, Preset, State, Step
+
+_INSIDE = {"eps": 1e-8, "eps_inside": True}
+
+
+def _root(s: Tensor, eps: float, inside: bool) -> Tensor:
+    return (s + eps).sqrt() if inside else s.sqrt() + eps
+
+
+class AdaGrad(FirstOrder):
+    """Divides each coordinate's step by the root of all its squared gradients so far. Rare
+    features keep a large rate, but every rate only ever shrinks.
+
+    Duchi, Hazan and Singer, "Adaptive Subgradient Methods" (2011). ε is 1e-6; torch's is 1e-10.
+    """
+
+    title = "AdaGrad"
+    equation = (r"s \leftarrow s + g^2", r"w \leftarrow w - \frac{\eta g}{\sqrt{s} + \epsilon}")
+    presets = (
+        Preset("NeuZephyr", "ε of 1e-6, outside the root.", {"eps": 1e-6}),
+        Preset("SINGA", "kAdaGrad: δ of 1e-8, inside the root.", _INSIDE),
+        Preset("DJL", "ε of 1e-8, inside the root.", _INSIDE),
+    )
+    type: Literal["adagrad"] = "adagrad"
+    lr: float = fields.rate(1e-2, 1e-4, 100)
+    eps: float = fields.epsilon(1e-6)
+    eps_inside: bool = fields.eps_inside()
+
+    def init(self, w: Tensor) -> State:
+        return State(s=torch.zeros_like(w))
+
+    def update(self, step: Step, state: State) -> Tensor:
+        state.s = state.s + step.g * step.g
+        return step.w - step.lr * step.g / _root(state.s, self.eps, self.eps_inside)
+
+
+class RMSProp(FirstOrder):
+    """AdaGrad that forgets: it divides by a running average, so steps stay about η long. At a
+    constant rate it ends up jittering around a minimum.
+
+    Tieleman and Hinton (2012); centring and momentum from Graves (2013). torch calls ρ `alpha`.
+    """
+
+    title = "RMSProp"
+    equation = (
+        r"s \leftarrow \rho s + (1 - \rho) g^2",
+        r"w \leftarrow w - \frac{\eta g}{\sqrt{s} + \epsilon}",
+    )
+    presets = (
+        Preset("SINGA", "kRMSProp: δ of 1e-8, inside the root.", {"rho": 0.9, **_INSIDE}),
+        Preset("DJL", "ε of 1e-8, inside the root.", {"rho": 0.9, **_INSIDE}),
+    )
+    type: Literal["rmsprop"] = "rmsprop"
+    lr: float = fields.rate(1e-2)
+    rho: float = fields.rho(0.99)
+    momentum: float = fields.momentum(0.0, main=False)
+    centered: bool = setting(
+        False, "Centred", "Divide by the gradient's deviation from its running mean."
+    )
+    eps: float = fields.epsilon(1e-8)
+    eps_inside: bool = fields.eps_inside()
+
+    def init(self, w: Tensor) -> State:
+        state = State(s=torch.zeros_like(w), v=torch.zeros_like(w))
+        if self.centered:
+            state.m = torch.zeros_like(w)
+        return state
+
+    def update(self, step: Step, state: State) -> Tensor:
+        state.s = self.rho * state.s + (1 - self.rho) * step.g * step.g
+        spread = state.s
+        if self.centered:
+            state.m = self.rho * state.m + (1 - self.rho) * step.g
+            # Under a steady gradient the difference rounds below zero, where torch gives NaN.
+            spread = (state.s - state.m * state.m).clamp(min=0)
+        state.v = self.momentum * state.v + step.g / _root(spread, self.eps, self.eps_inside)
+        return step.w - step.lr * state.v
+
+
+class AdaDelta(FirstOrder):
+    """Sizes each step by its own past steps, so it needs almost no rate. It starts very slowly,
+    at a speed set by ε.
+
+    Zeiler, "ADADELTA: An Adaptive Learning Rate Method" (2012).
+    """
+
+    title = "AdaDelta"
+    equation = (
+        r"s \leftarrow \rho s + (1 - \rho) g^2",
+        r"\Delta = g \frac{\sqrt{u + \epsilon}}{\sqrt{s + \epsilon}}",
+        r"u \leftarrow \rho u + (1 - \rho) \Delta^2",
+        r"w \leftarrow w - \eta \Delta",
+    )
+    presets = (Preset("SINGA", "kAdaDelta: δ of 1e-8.", {"lr": 0.01, "eps": 1e-8}),)
+    type: Literal["adadelta"] = "adadelta"
+    lr: float = fields.rate(1.0, 1e-2, 1e3)
+    rho: float = fields.rho(0.9)
+    eps: float = fields.epsilon(1e-6)
+
+    def init(self, w: Tensor) -> State:
+        return State(s=torch.zeros_like(w), u=torch.zeros_like(w))
+
+    def update(self, step: Step, state: State) -> Tensor:
+        state.s = self.rho * state.s + (1 - self.rho) * step.g * step.g
+        delta = (state.u + self.eps).sqrt() / (state.s + self.eps).sqrt() * step.g
+        state.u = self.rho * state.u + (1 - self.rho) * delta * delta
+        return step.w - step.lr * delta

@@ -1,0 +1,224 @@
+"""What an optimizer is: settings, state, and one rule in torch operations.
+
+A rule works on `(lanes, n)` tensors and is also traced into the fused kernel. While it runs, each
+numeric setting is a tensor: 0-d, or a column with a value per lane. So a rule may branch in Python
+on a boolean, a choice or None, and uses `torch.where` for anything that depends on a number.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from ..component import ByType, Component
+from ..layout import Layout, norm
+from ..schedules import Constant, Schedule
+from ..schedules.base import MAX_COUNT
+from ..settings import Slider, refusal, setting
+from . import fields
+
+MAX_LABEL = 80
+
+
+class Objective(Protocol):
+    """The loss on the current step's data, to be evaluated anywhere."""
+
+    layout: Layout
+
+    def evaluate(self, w: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss `(lanes, 1)` and its gradient `(lanes, n)`."""
+
+    def hessian(self, w: Tensor) -> Tensor:
+        """The second derivatives, `(lanes, n, n)`."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a rule is handed for one update."""
+
+    w: Tensor
+    g: Tensor
+    """The gradient, after noise, rescaling, clipping and coupled weight decay."""
+    loss: Tensor
+    lr: Tensor
+    t: Tensor
+    """The update's number from 1, plus `begin_step`: what bias corrections read."""
+    objective: Objective
+
+
+class State:
+    """Named tensors, lanes first, that a rule keeps between steps. A rule rebinds them."""
+
+    def __init__(self, **tensors: Tensor) -> None:
+        self.__dict__.update(tensors)
+
+    def __setattr__(self, name: str, tensor: Tensor) -> None:
+        self.__dict__[name] = tensor
+
+    def __getattr__(self, name: str) -> Tensor:
+        raise AttributeError(f"the optimizer's init() made no state named '{name}'")
+
+
+class Preset(NamedTuple):
+    """The settings that make an optimizer behave as another system's does."""
+
+    system: str
+    note: str
+    settings: Mapping[str, Any]
+
+
+class Optimizer(Component):
+    """The settings that every optimizer has. Subclass `FirstOrder` or `LineSearch`."""
+
+    kinds: ClassVar[dict[str, Any]] = {}
+    equation: ClassVar[tuple[str, ...]]
+    """Lines of LaTeX."""
+    presets: ClassVar[tuple[Preset, ...]] = ()
+    shape_settings: ClassVar[tuple[str, ...]] = ()
+    """Whole numbers that size the state; they stay Python integers in the rule."""
+
+    label: str | None = setting(
+        None, "Label", "The name in legends and tables.", hidden=True, max_length=MAX_LABEL
+    )
+    lr: float = fields.rate(1e-3)
+    schedule: Annotated[Schedule, ByType(Schedule)] = setting(
+        Constant(), "Schedule", "How the rate changes from step to step.", hidden=True
+    )
+    begin_step: int = setting(
+        0,
+        "Begin step",
+        "The schedule and bias correction count from here, as if resuming. State starts at zero.",
+        ge=0,
+        le=MAX_COUNT,
+    )
+
+    def init(self, w: Tensor) -> State:
+        """The state before the first update."""
+        return State()
+
+    def gradient(self, w: Tensor, g: Tensor) -> Tensor:
+        """The gradient as the rule should see it."""
+        return g
+
+    def numbers(self) -> dict[str, float]:
+        """The settings that may differ from lane to lane, and need no new kernel."""
+        return {
+            name: value
+            for name, value in self.__dict__.items()
+            if type(value) in (int, float) and name not in self.shape_settings
+        }
+
+    def structure(self) -> tuple[tuple[str, Any], ...]:
+        """Everything else that the rule may read: equal structures share a kernel."""
+        others = {*self.numbers(), "label", "schedule"}
+        return tuple(item for item in self.__dict__.items() if item[0] not in others)
+
+    def bound(self, numbers: Mapping[str, Any]) -> Self:
+        """A copy with tensors in place of its `numbers`, ready to run."""
+        return self.model_copy(update=numbers)
+
+
+class FirstOrder(Optimizer):
+    """A rule that turns one gradient into one step."""
+
+    weight_decay: float = fields.weight_decay(0.0, "Adds λw to the gradient: an L2 penalty.")
+    rescale_grad: float = setting(
+        1.0,
+        "Gradient scale",
+        "Multiplies the gradient, before clipping.",
+        slider=Slider(1e-3, 1e3, "log"),
+        ge=0,
+    )
+    clip_grad: float | None = setting(
+        None,
+        "Clip elements",
+        "Keeps each element of the gradient within ± this. A negative value is off.",
+        slider=Slider(1e-3, 1e3, "log"),
+        unset="off",
+    )
+    clip_low: float | None = setting(
+        None, "Clip from below", "Raises each element of the gradient to this.", unset="off"
+    )
+    clip_high: float | None = setting(
+        None, "Clip from above", "Lowers each element of the gradient to this.", unset="off"
+    )
+    clip_norm: float | None = setting(
+        None,
+        "Clip norm",
+        "Shortens the whole gradient to this length and keeps its direction.",
+        slider=Slider(1e-3, 1e3, "log"),
+        unset="off",
+        ge=0,
+    )
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        low, high = self.clip_low, self.clip_high
+        if low is not None and high is not None and high < low:
+            raise refusal(("clip_high",), f"clip_high ({high:g}) is below clip_low ({low:g}).")
+        return self
+
+    def decouples_decay(self) -> bool:
+        """Whether `update` applies the weight decay itself."""
+        return False
+
+    def gradient(self, w: Tensor, g: Tensor) -> Tensor:
+        g = g * self.rescale_grad
+        if self.clip_grad is not None:
+            limit = torch.ones_like(g) * self.clip_grad
+            g = torch.where(limit < 0, g, g.clamp(-limit, limit))
+        if self.clip_low is not None:
+            g = g.clamp(min=self.clip_low)
+        if self.clip_high is not None:
+            g = g.clamp(max=self.clip_high)
+        if self.clip_norm is not None:
+            # The 1e-6 is that of torch.nn.utils.clip_grad_norm_.
+            g = g * (self.clip_norm / (norm(g) + 1e-6)).clamp(max=1)
+        return g if self.decouples_decay() else g + self.weight_decay * w
+
+    @abstractmethod
+    def update(self, step: Step, state: State) -> Tensor:
+        """The new parameters."""
+
+
+class LineSearch(Optimizer):
+    """A rule that proposes a step, which the loop shortens until Armijo's condition holds.
+
+    The search compares losses along the gradient's own slope, so these optimizers take no
+    rescaling, clipping or weight decay.
+    """
+
+    lr: float = fields.rate(1.0, 1e-3, 100)
+    max_trials: int = setting(
+        20,
+        "Trials",
+        "How many lengths to try before staying put.",
+        slider=Slider(1, 50),
+        ge=1,
+        le=100,
+    )
+    c1: float = setting(
+        1e-4,
+        "Sufficient decrease c₁",
+        "The share of the decrease promised by the slope that a step must deliver.",
+        slider=Slider(1e-6, 0.9, "log"),
+        gt=0,
+        lt=1,
+    )
+    shrink: float = setting(
+        0.5,
+        "Shrink factor",
+        "What a rejected length is multiplied by.",
+        slider=Slider(0.05, 0.95),
+        main=True,
+        gt=0,
+        lt=1,
+    )
+
+    @abstractmethod
+    def direction(self, step: Step, state: State) -> Tensor:
+        """A downhill step p. The search tries w + ηp first."""

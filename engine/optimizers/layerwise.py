@@ -1,0 +1,107 @@
+"""Rules that scale each layer's step to the size of its weights."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..layout import Layout
+from ..settings import Slider, setting
+from . import fields
+from .adam import CORRECTED, MOMENTS, WithMoments
+from .base import FirstOrder, Preset, State, Step
+
+
+class _Layerwise(FirstOrder):
+    exclude_biases: bool = setting(
+        False,
+        "Leave biases out",
+        "Biases get no weight decay and a trust ratio of 1. A surface has none.",
+        hidden=True,
+    )
+
+    def decouples_decay(self) -> bool:
+        return True
+
+    def spare_biases(self, layout: Layout, x: Tensor, neutral: float) -> Tensor:
+        """`x`, with `neutral` on the biases if they are left out."""
+        return layout.fill_biases(x, neutral) if self.exclude_biases else x
+
+
+class LARS(_Layerwise):
+    """Momentum SGD whose step is a fixed share of each layer's weight norm, made for very large
+    batches. It needs rates near 10, and slows down as the weights approach zero.
+
+    You, Gitman and Ginsburg, "Large Batch Training of Convolutional Networks" (2017). On a surface
+    the point is one layer.
+    """
+
+    title = "LARS"
+    equation = (
+        r"q = \frac{\tau \|w\|}{\|g\| + \lambda \|w\| + \epsilon}",
+        r"v \leftarrow \mu v + \eta q (g + \lambda w)",
+        r"w \leftarrow w - v",
+    )
+    presets = (
+        Preset(
+            "AiDotNet",
+            "Its CPU rule: momentum 0.9, decay 1e-4, trust 0.001.",
+            {"momentum": 0.9, "weight_decay": 1e-4, "trust_coefficient": 1e-3},
+        ),
+    )
+    type: Literal["lars"] = "lars"
+    lr: float = fields.rate(10.0, 1e-2, 1e3)
+    momentum: float = fields.momentum(0.9)
+    weight_decay: float = fields.weight_decay(
+        1e-4, "Adds λw to the gradient, and λ‖w‖ to its norm."
+    )
+    trust_coefficient: float = setting(
+        1e-3,
+        "Trust τ",
+        "A step's length at rate 1, as a share of the layer's norm.",
+        slider=Slider(1e-5, 1, "log"),
+        ge=0,
+    )
+    eps: float = fields.epsilon(1e-8)
+
+    def init(self, w: Tensor) -> State:
+        return State(v=torch.zeros_like(w))
+
+    def update(self, step: Step, state: State) -> Tensor:
+        layout = step.objective.layout
+        w_norm, g_norm = layout.norms(step.w), layout.norms(step.g)
+        q = self.trust_coefficient * w_norm / (g_norm + self.weight_decay * w_norm + self.eps)
+        q = self.spare_biases(layout, torch.where((w_norm < 1e-8) | (g_norm < 1e-8), 1.0, q), 1)
+        decay = self.spare_biases(layout, self.weight_decay * step.w, 0)
+        state.v = self.momentum * state.v + step.lr * q * (step.g + decay)
+        return step.w - state.v
+
+
+class LAMB(_Layerwise, WithMoments):
+    """AdamW's direction, stretched so that each layer moves by η times its own norm. The step
+    never shrinks near a minimum, so it needs a decaying rate.
+
+    You et al., "Large Batch Optimization for Deep Learning" (2020).
+    """
+
+    title = "LAMB"
+    equation = (
+        *MOMENTS,
+        CORRECTED,
+        r"u = \frac{\hat{m}}{\sqrt{\hat{s}} + \epsilon} + \lambda w",
+        r"w \leftarrow w - \eta \frac{\|w\|}{\|u\|} u",
+    )
+    presets = (Preset("AiDotNet", "ε 1e-6 and decay 0.01.", {"eps": 1e-6, "weight_decay": 0.01}),)
+    type: Literal["lamb"] = "lamb"
+    eps: float = fields.epsilon(1e-6)
+    weight_decay: float = fields.weight_decay(1e-2, "Adds λw to Adam's direction.")
+
+    def update(self, step: Step, state: State) -> Tensor:
+        layout = step.objective.layout
+        self.accumulate(step.g, state)
+        c1, c2 = self.corrections(step.t)
+        decay = self.spare_biases(layout, self.weight_decay * step.w, 0)
+        u = state.m / c1 / ((state.s / c2).sqrt() + self.eps) + decay
+        w_norm, u_norm = layout.norms(step.w), layout.norms(u)
+        ratio = torch.where((w_norm == 0) | (u_norm == 0), 1.0, w_norm / u_norm)
+        return step.w - step.lr * self.spare_biases(layout, ratio, 1) * u

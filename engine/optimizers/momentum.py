@@ -1,0 +1,76 @@
+"""Gradient descent, with and without a velocity."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..settings import setting
+from . import fields
+from .base import FirstOrder, Preset, State, Step
+
+_INSIDE = {"lr_in_velocity": True}
+
+
+class _WithVelocity(FirstOrder):
+    lr_in_velocity: bool = setting(
+        False,
+        "Rate inside the velocity",
+        "Add ηg to the velocity instead of g. It differs from torch only when the rate changes.",
+    )
+
+    def init(self, w: Tensor) -> State:
+        return State(v=torch.zeros_like(w))
+
+
+class SGD(_WithVelocity):
+    """Steps against the gradient. With momentum it is a heavy ball that gathers speed along a
+    valley; without, the steepest wall limits its rate and it crawls along the floor.
+
+    Polyak, "Some methods of speeding up the convergence of iteration methods" (1964).
+    """
+
+    title = "SGD"
+    equation = (r"v \leftarrow \mu v + g", r"w \leftarrow w - \eta v")
+    presets = (
+        Preset(
+            "cuda_mlp",
+            "CudaSGD: rate 0.01 and momentum 0.9, with the rate inside the velocity.",
+            {"lr": 0.01, "momentum": 0.9, **_INSIDE},
+        ),
+        Preset("SINGA", "kSGD: the rate is inside the velocity.", {"lr": 0.01, **_INSIDE}),
+        Preset("DJL", "The rate is inside the velocity.", _INSIDE),
+    )
+    type: Literal["sgd"] = "sgd"
+    momentum: float = fields.momentum(0.0)
+
+    def update(self, step: Step, state: State) -> Tensor:
+        if self.lr_in_velocity:
+            state.v = self.momentum * state.v + step.lr * step.g
+            return step.w - state.v
+        state.v = self.momentum * state.v + step.g
+        return step.w - step.lr * state.v
+
+
+class Nesterov(_WithVelocity):
+    """Momentum that looks one step ahead, so it brakes before it overshoots. It is stable over
+    a narrower range of rates than the heavy ball.
+
+    Nesterov (1983), in the form of Sutskever et al. (2013) that torch uses.
+    """
+
+    title = "Nesterov"
+    equation = (r"v \leftarrow \mu v + g", r"w \leftarrow w - \eta (g + \mu v)")
+    presets = (
+        Preset("SINGA", "kNesterov: the rate is inside the velocity.", {"lr": 0.01, **_INSIDE}),
+        Preset("DJL", "The rate is inside the velocity.", _INSIDE),
+    )
+    type: Literal["nesterov"] = "nesterov"
+    momentum: float = fields.momentum(0.9)
+
+    def update(self, step: Step, state: State) -> Tensor:
+        if self.lr_in_velocity:
+            state.v = self.momentum * state.v + step.lr * step.g
+            return step.w - (step.lr * step.g + self.momentum * state.v)
+        state.v = self.momentum * state.v + step.g
+        return step.w - step.lr * (step.g + self.momentum * state.v)

@@ -1,0 +1,198 @@
+"""The surfaces that come with optiplay."""
+
+import math
+from typing import ClassVar, Literal
+
+from ..settings import Slider, setting
+from .surface import Point, Surface, View, start
+
+
+class Builtin(Surface):
+    """A surface with a fixed formula and view."""
+
+    formula: ClassVar[str]
+    view: ClassVar[View]
+
+    def text(self) -> str:
+        return self.formula
+
+    def home(self) -> View:
+        return self.view
+
+
+def _square(reach: float) -> View:
+    return View(x=(-reach, reach), y=(-reach, reach))
+
+
+class Quadratic(Builtin):
+    """A bowl that you can stretch and turn. Its steepest curvature is 1, so plain gradient
+    descent is stable below a rate of 2."""
+
+    title = "Quadratic"
+    formula = "(x cos(θ) + y sin(θ))^2 / (2κ) + (y cos(θ) - x sin(θ))^2 / 2"
+    view = _square(5)
+    minima = ((0, 0),)
+    race_steps = 200
+    type: Literal["quadratic"] = "quadratic"
+    start: Point = start(-4.5, 1)
+    condition: float = setting(
+        20.0,
+        "Condition number κ",
+        "The steepest curvature over the flattest: 1 is round, more is a narrower valley.",
+        slider=Slider(1, 1000, "log"),
+        main=True,
+        ge=1,
+    )
+    rotation: float = setting(
+        25.0,
+        "Rotation θ",
+        "The valley's angle to the x axis, in degrees.",
+        slider=Slider(-90, 90),
+        main=True,
+        ge=-360,
+        le=360,
+    )
+
+    def constants(self) -> dict[str, float]:
+        return {"κ": self.condition, "θ": math.radians(self.rotation)}
+
+
+class Rosenbrock(Builtin):
+    """A narrow, curved valley: easy to fall into, slow to follow to the minimum."""
+
+    title = "Rosenbrock"
+    formula = "(1 - x)^2 + 100(y - x^2)^2"
+    view = View(x=(-2, 2), y=(-1, 3))
+    minima = ((1, 1),)
+    race_steps = 1000
+    type: Literal["rosenbrock"] = "rosenbrock"
+    start: Point = start(-1.2, 1)
+
+
+class Beale(Builtin):
+    """Flat valleys between walls that rise by five orders of magnitude."""
+
+    title = "Beale"
+    formula = "(1.5 - x + x y)^2 + (2.25 - x + x y^2)^2 + (2.625 - x + x y^3)^2"
+    view = View(x=(-2.5, 4.5), y=(-3, 3))
+    minima = ((3, 0.5),)
+    race_steps = 500
+    type: Literal["beale"] = "beale"
+    start: Point = start(-1, -1.8)
+
+
+class Himmelblau(Builtin):
+    """Four equally good minima. Which one an optimizer finds depends on how it moves."""
+
+    title = "Himmelblau"
+    formula = "(x^2 + y - 11)^2 + (x + y^2 - 7)^2"
+    view = _square(5.5)
+    minima = (
+        (3, 2),
+        (-2.805118086952745, 3.131312518250573),
+        (-3.779310253377747, -3.2831859912861696),
+        (3.5844283403304917, -1.8481265269644036),
+    )
+    race_steps = 200
+    type: Literal["himmelblau"] = "himmelblau"
+    start: Point = start(-0.4, -0.6)
+
+
+class Booth(Builtin):
+    """A tilted bowl whose valley lies on a diagonal, where per-coordinate rates cannot help."""
+
+    title = "Booth"
+    formula = "(x + 2y - 7)^2 + (2x + y - 5)^2"
+    view = _square(10)
+    minima = ((1, 3),)
+    race_steps = 200
+    type: Literal["booth"] = "booth"
+    start: Point = start(-8, 2)
+
+
+class Rastrigin(Builtin):
+    """A bowl covered in an egg crate of local minima."""
+
+    title = "Rastrigin"
+    formula = "20 + x^2 - 10 cos(2 pi x) + y^2 - 10 cos(2 pi y)"
+    view = _square(5.12)
+    minima = ((0, 0),)
+    race_steps = 200
+    type: Literal["rastrigin"] = "rastrigin"
+    start: Point = start(-3.4, 2.45)
+
+
+class Ackley(Builtin):
+    """A rippled, nearly flat plain around one sharp funnel."""
+
+    title = "Ackley"
+    formula = "20 + e - 20 exp(-0.2 sqrt((x^2 + y^2) / 2)) - exp((cos(2 pi x) + cos(2 pi y)) / 2)"
+    view = _square(5)
+    minima = ((0, 0),)
+    race_steps = 200
+    type: Literal["ackley"] = "ackley"
+    start: Point = start(-3.4, 2.4)
+
+
+class StyblinskiTang(Builtin):
+    """Four basins of different depth; only one holds the global minimum."""
+
+    title = "Styblinski-Tang"
+    formula = "(x^4 - 16x^2 + 5x + y^4 - 16y^2 + 5y) / 2"
+    view = _square(5)
+    minima = ((-2.903534027771177, -2.903534027771177),)
+    race_steps = 200
+    type: Literal["styblinski_tang"] = "styblinski_tang"
+    start: Point = start(0, 4.8)
+
+
+class SixHumpCamel(Builtin):
+    """Six minima, of which two are global."""
+
+    title = "Six-hump camel"
+    formula = "(4 - 2.1x^2 + x^4 / 3) x^2 + x y + (4y^2 - 4) y^2"
+    view = View(x=(-2.2, 2.2), y=(-1.4, 1.4))
+    minima = (
+        (0.08984201310031807, -0.7126564030207396),
+        (-0.08984201310031807, 0.7126564030207396),
+    )
+    race_steps = 200
+    type: Literal["six_hump_camel"] = "six_hump_camel"
+    start: Point = start(-1, -1.2)
+
+
+class Saddle(Builtin):
+    """Uphill one way and downhill the other, with no minimum. The race is to get off the ridge."""
+
+    title = "Saddle"
+    formula = "x^2 - y^2"
+    view = _square(2)
+    minima = ()
+    race_steps = 150
+    type: Literal["saddle"] = "saddle"
+    start: Point = start(-1.6, 0.001)
+
+
+class MonkeySaddle(Builtin):
+    """Three ways down from a centre so flat that even the curvature vanishes."""
+
+    title = "Monkey saddle"
+    formula = "x^3 - 3x y^2"
+    view = _square(2)
+    minima = ()
+    race_steps = 150
+    type: Literal["monkey_saddle"] = "monkey_saddle"
+    start: Point = start(1.5, 0.01)
+
+
+class Plateau(Builtin):
+    """An almost level plain with one well. Plain descent barely moves; adaptive steps ignore how
+    small the gradient is."""
+
+    title = "Plateau"
+    formula = "1 - exp(-(x^2 + 2y^2) / 2)"
+    view = _square(4)
+    minima = ((0, 0),)
+    race_steps = 300
+    type: Literal["plateau"] = "plateau"
+    start: Point = start(-3, 1.2)

@@ -1,0 +1,40 @@
+"""A surface that the user types."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from ..settings import refusal, setting
+from .parser import MAX_LENGTH
+from .surface import Surface, View
+from .tokens import FormulaError
+
+
+class Formula(Surface):
+    """Your own loss, typed as a formula in x and y."""
+
+    title = "Formula"
+    type: Literal["formula"] = "formula"
+    formula: str = setting(
+        ...,
+        "f(x, y)",
+        "Use + − * / ^, brackets, pi, e, sqrt, abs, exp, log, sin, cos, tanh, max, min and more.",
+        main=True,
+        max_length=MAX_LENGTH,
+        examples=["0.1x^2 + 2y^2", "sin(x) cos(y) + 0.1(x^2 + y^2)", "abs(x) + 3 abs(y)"],
+    )
+
+    @model_validator(mode="after")
+    def _check_formula(self) -> Self:
+        try:
+            self.terrain()
+        except FormulaError as error:
+            raise refusal(("formula",), str(error), "formula", position=error.position) from None
+        return self
+
+    def text(self) -> str:
+        return self.formula
+
+    def home(self) -> View:
+        reach = min(max(3, 1.3 * max(map(abs, self.start))), 1e300)
+        return View(x=(-reach, reach), y=(-reach, reach))

@@ -1,0 +1,230 @@
+"""Reads a formula as a mathematician would, into an expression graph and LaTeX that shows how.
+
+    sum     = product {("+" | "-") product}
+    product = signed {("*" | "/") signed | power}      side by side is a product
+    signed  = ("+" | "-") signed | power
+    power   = atom [superscript] ["^" signed]
+    atom    = number | name | function "(" sum {"," sum} ")" | "(" sum ")" | "|" sum "|" | "√" power
+
+No typed text is evaluated, and none reaches the LaTeX: it is rebuilt from the tokens.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import NamedTuple
+
+from ..kernels.expression import Expr, TorchProgram, constant, node, power, variable
+from .tokens import FormulaError, Token, tokenize
+
+MAX_LENGTH = 2000
+MAX_NESTING = 50
+
+_PLAIN = ("sqrt", "abs", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan")
+_UNARY: dict[str, Callable[[Expr], Expr]] = {
+    **{name: partial(node, name) for name in (*_PLAIN, "sinh", "cosh", "tanh")},
+    **{f"arc{name}": partial(node, f"a{name}") for name in ("sin", "cos", "tan")},
+    "ln": partial(node, "log"),
+    "log2": lambda u: node("log", u) / math.log(2),
+    "log10": lambda u: node("log", u) / math.log(10),
+    # Through tanh, its slope stays finite however far out u is.
+    "sigmoid": lambda u: node("tanh", u * 0.5) * 0.5 + 0.5,
+    "relu": lambda u: node("where", node("le", u, 0), 0, u),
+}
+_VARIADIC = {"max": "maximum", "min": "minimum"}
+_NUMBERS = {"pi": math.pi, "π": math.pi, "e": math.e}
+_LATEX = {"pi": r"\pi ", "π": r"\pi ", "θ": r"\theta ", "κ": r"\kappa "}
+_FUNCTION_LATEX = {"log": r"\ln", "log2": r"\log_{2}", "log10": r"\log_{10}"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "|": "|"}
+
+
+class Term(NamedTuple):
+    """A part of a formula. `bare` is its LaTeX without the brackets typed around it."""
+
+    value: Expr
+    latex: str
+    bare: str = ""
+
+    @property
+    def inner(self) -> str:
+        return self.bare or self.latex
+
+
+def _bracketed(latex: str) -> str:
+    return rf"\left({latex}\right)"
+
+
+def _folded(value: Expr, operands: Iterable[Term], at: Token) -> Expr:
+    """`value`, as one number if it has no variable in it."""
+    if any(term.value.op != "constant" for term in operands):
+        return value
+    number = TorchProgram([value])({})[0].item()
+    if math.isnan(number):
+        raise FormulaError("this part has no real value.", at.position)
+    if math.isinf(number):
+        raise FormulaError("this part is infinite or too large to compute.", at.position)
+    return constant(number)
+
+
+class _Parser:
+    def __init__(self, formula: str, variables: tuple[str, ...]) -> None:
+        self._variables = variables
+        self._tokens = tokenize(formula, [*variables, *_NUMBERS, *_UNARY, *_VARIADIC])
+        self._at = 0
+        self._depth = 0
+        self._open: list[str] = []
+
+    @property
+    def _next(self) -> Token:
+        return self._tokens[self._at]
+
+    def _take(self) -> Token:
+        self._at += 1
+        return self._tokens[self._at - 1]
+
+    def _sees(self, *symbols: str) -> bool:
+        return self._next.kind == "symbol" and self._next.text in symbols
+
+    def _unexpected(self, wanted: str) -> FormulaError:
+        token = self._next
+        if self._sees(","):
+            before, after = self._tokens[self._at - 1], self._tokens[self._at + 1]
+            if before.kind == after.kind == "number":
+                number = f"{before.text}.{after.text}"
+                return FormulaError(f"write decimals with a point: {number}", token.position)
+        found = "the formula ends" if token.kind == "end" else f"found '{token.text}'"
+        return FormulaError(f"expected {wanted}, but {found}.", token.position)
+
+    def formula(self) -> Term:
+        term = self._sum()
+        if self._next.kind != "end":
+            raise self._unexpected("an operator")
+        return term
+
+    def _sum(self) -> Term:
+        left = self._product()
+        while self._sees("+", "-"):
+            sign, right = self._take(), self._product()
+            value = left.value + right.value if sign.text == "+" else left.value - right.value
+            shown = _bracketed(right.latex) if right.latex.startswith("-") else right.latex
+            left = Term(_folded(value, (left, right), sign), f"{left.latex} {sign.text} {shown}")
+        return left
+
+    def _starts_factor(self) -> bool:
+        if self._sees("|"):
+            return self._open[-1:] != ["|"]
+        if self._next.kind == "number":
+            # "x2" and "2 3" are more likely slips than products.
+            return self._tokens[self._at - 1].kind in ("symbol", "superscript")
+        return self._next.kind == "name" or self._sees("(", "[", "{", "√")
+
+    def _product(self) -> Term:
+        left = self._signed()
+        while self._sees("*", "/") or self._starts_factor():
+            at = self._next
+            typed = self._take().text if self._sees("*", "/") else ""
+            right = self._signed()
+            if typed == "/":
+                if right.value.op == "constant" and right.value.value == 0:
+                    raise FormulaError("this divides by zero.", at.position)
+                value, latex = left.value / right.value, rf"\frac{{{left.inner}}}{{{right.inner}}}"
+            else:
+                shown = _bracketed(right.latex) if right.latex.startswith("-") else right.latex
+                joint = r" \cdot " if typed or shown[0].isdigit() else r"\,"
+                value, latex = left.value * right.value, left.latex + joint + shown
+            left = Term(_folded(value, (left, right), at), latex)
+        return left
+
+    def _signed(self) -> Term:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise FormulaError(f"this is nested over {MAX_NESTING} deep.", self._next.position)
+        if self._sees("+", "-"):
+            sign, term = self._take(), self._signed()
+            if sign.text == "-":
+                term = Term(_folded(-term.value, [term], sign), f"-{term.latex}")
+        else:
+            term = self._power()
+        self._depth -= 1
+        return term
+
+    def _power(self) -> Term:
+        base = self._atom()
+        if self._next.kind == "superscript":
+            at = self._take()
+            base = self._raise(base, self._number(at), at)
+        if self._sees("^"):
+            at = self._take()
+            base = self._raise(base, self._signed(), at)
+        return base
+
+    def _raise(self, base: Term, exponent: Term, at: Token) -> Term:
+        if base.value.op == "constant" and base.value.value == math.e:
+            value = node("exp", exponent.value)
+        else:
+            value = power(base.value, exponent.value)
+        return Term(_folded(value, (base, exponent), at), f"{{{base.latex}}}^{{{exponent.inner}}}")
+
+    def _number(self, token: Token) -> Term:
+        value = float(token.text)
+        if math.isinf(value):
+            raise FormulaError("this number is too large.", token.position)
+        digits, _, exponent = repr(value).removesuffix(".0").partition("e")
+        latex = _bracketed(rf"{digits} \cdot 10^{{{int(exponent)}}}") if exponent else digits
+        return Term(constant(value), latex)
+
+    def _atom(self) -> Term:
+        token = self._next
+        if token.kind == "number":
+            return self._number(self._take())
+        if token.kind == "name":
+            name = self._take().text
+            if name in _UNARY or name in _VARIADIC:
+                if not self._sees("(", "[", "{"):
+                    raise self._unexpected(f"a bracket, as in {name}(x)")
+                return self._apply(name, self._enclosed(many=name in _VARIADIC), token)
+            value = variable(name) if name in self._variables else constant(_NUMBERS[name])
+            return Term(value, _LATEX.get(name, name))
+        if self._sees("√"):
+            self._take()
+            return self._apply("sqrt", [self._signed()], token)
+        if self._sees("|"):
+            return self._apply("abs", self._enclosed(), token)
+        if self._sees(*_CLOSERS):
+            [inner] = self._enclosed()
+            return Term(inner.value, _bracketed(inner.inner), inner.inner)
+        raise self._unexpected("a number, x, y or a bracket")
+
+    def _enclosed(self, *, many: bool = False) -> list[Term]:
+        opener = self._take()
+        self._open.append(opener.text)
+        terms = [self._sum()]
+        while many and self._sees(","):
+            self._take()
+            terms.append(self._sum())
+        closer = _CLOSERS[self._open.pop()]
+        if not self._sees(closer):
+            raise self._unexpected(f"'{closer}' to close the one at character {opener.position}")
+        self._take()
+        return terms
+
+    def _apply(self, name: str, arguments: list[Term], at: Token) -> Term:
+        inner = ", ".join(term.inner for term in arguments)
+        if name in _UNARY:
+            value = _UNARY[name](arguments[0].value)
+        elif len(arguments) > 1:
+            value = reduce(partial(node, _VARIADIC[name]), (term.value for term in arguments))
+        else:
+            raise FormulaError(f"{name} needs two values or more, as in {name}(x, 0).", at.position)
+        if name == "sqrt":
+            latex = rf"\sqrt{{{inner}}}"
+        elif name == "abs":
+            latex = rf"\left|{inner}\right|"
+        else:
+            latex = _FUNCTION_LATEX.get(name, rf"\operatorname{{{name}}}") + _bracketed(inner)
+        return Term(_folded(value, arguments, at), latex)
+
+
+def parse(formula: str, variables: tuple[str, ...] = ("x", "y")) -> Term:
+    """The value and LaTeX of `formula`. Raises `FormulaError`."""
+    return _Parser(formula, variables).formula()

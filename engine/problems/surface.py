@@ -1,0 +1,97 @@
+"""What a loss surface is: a formula, a start, and how best to show it."""
+
+import math
+from abc import abstractmethod
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import model_validator
+
+from ..component import Component
+from ..layout import norm
+from ..settings import Settings, Slider, refusal, setting
+from .terrain import Terrain, TorchSurface, terrain
+
+Point = tuple[float, float]
+
+
+class View(Settings):
+    """A rectangle of the plane: the low and high end of each axis."""
+
+    x: tuple[float, float]
+    y: tuple[float, float]
+
+    @model_validator(mode="after")
+    def _check_spans(self) -> Self:
+        for axis, (low, high) in (("x", self.x), ("y", self.y)):
+            if not 0 < high - low < math.inf:
+                raise refusal((axis,), "The range must run from low to high, over a finite span.")
+        return self
+
+
+def start(x: float, y: float) -> Any:
+    """The start field, with its default."""
+    return setting((float(x), float(y)), "Start", "Where every optimizer begins.", main=True)
+
+
+class Surface(Component):
+    """A loss over two parameters."""
+
+    kinds: ClassVar[dict[str, Any]] = {}
+    minima: ClassVar[tuple[Point, ...] | None] = None
+    """Every global minimum, or None if they are not known."""
+    race_steps: ClassVar[int] = 300
+    """A length that makes a good race."""
+
+    start: Point = start(-2, 1.5)
+    noise: float = setting(
+        0.0,
+        "Gradient noise",
+        "The deviation of Gaussian noise added to each gradient; the same for every optimizer.",
+        slider=Slider(1e-3, 100, "log"),
+        ge=0,
+    )
+
+    @abstractmethod
+    def text(self) -> str:
+        """The formula."""
+
+    @abstractmethod
+    def home(self) -> View:
+        """The part of the plane to show first."""
+
+    def constants(self) -> dict[str, float]:
+        """The other names in the formula. Changing their values needs no new kernel."""
+        return {}
+
+    def terrain(self) -> Terrain:
+        return terrain(self.text(), tuple(self.constants()))
+
+    def at_start(self, dtype: torch.dtype) -> tuple[float, float]:
+        """The loss and the gradient norm at the start."""
+        return _at_start(self, dtype)
+
+    def start_fault(self, dtype: torch.dtype) -> str | None:
+        """Why no optimizer could begin at the start, if that is so."""
+        loss, grad_norm = self.at_start(dtype)
+        place = "The start ({:g}, {:g})".format(*self.start)
+        name = str(dtype).removeprefix("torch.")
+        if max(map(abs, self.start)) > torch.finfo(dtype).max:
+            return f"{place} is too large for {name}."
+        if math.isnan(loss):
+            return f"{place} is outside the formula's domain: the loss is not defined there."
+        for quantity, value in (("loss", loss), ("gradient", grad_norm)):
+            if not math.isfinite(value):
+                return (
+                    f"{place} is outside the formula's domain: the {quantity} there is infinite "
+                    f"or too large for {name}."
+                )
+        return None
+
+
+@lru_cache(maxsize=64)
+def _at_start(surface: Surface, dtype: torch.dtype) -> tuple[float, float]:
+    w = torch.tensor([surface.start], dtype=torch.float64).to(dtype)
+    loss, gradient = TorchSurface(surface.terrain(), surface.constants()).evaluate(w)
+    return loss.item(), norm(gradient).item()

@@ -1,0 +1,43 @@
+"""What the eager and the fused path have in common: one optimizer, some steps at a time."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+
+from .blocks import Floats
+from .optimizers import Optimizer
+from .spec import Spec
+
+Arrays = dict[str, Floats]
+"""A frame of one lane at rest. float32 values are held exactly, as float64."""
+
+
+class Runner(ABC):
+    """Advances a frame under settings that do not change."""
+
+    stride: ClassVar[int]
+    """A number of steps that takes no noticeable time."""
+
+    def __init__(self, spec: Spec, optimizer: Optimizer, device: str) -> None:
+        self.optimizer, self.surface, self.device = optimizer, spec.problem, torch.device(device)
+        self.dtype, self.tolerance = spec.torch_dtype, spec.tolerance or 0.0
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Get ready to run."""
+
+    @abstractmethod
+    def start(self, w: Floats) -> Arrays:
+        """The frame at `w`, shaped `(1, n)`, before any update."""
+
+    @abstractmethod
+    def run(
+        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None
+    ) -> tuple[Floats, Arrays]:
+        """Make updates t, t + 1, … at `rates` until they run out or there is a verdict.
+
+        Returns a row for each update that stayed finite, with the rate's column left unset, and
+        the frame afterwards.
+        """

@@ -1,0 +1,7 @@
+"""Learning-rate schedules. Importing a module registers its classes."""
+
+from . import decay, cycles  # noqa: F401, I001 (this is the catalogue's order)
+from .base import Schedule
+from .decay import Constant
+
+__all__ = ["Constant", "Schedule"]

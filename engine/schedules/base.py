@@ -1,0 +1,88 @@
+"""What all schedules share: warm-up, the unit they count in, and their common fields."""
+
+import math
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from ..component import Component
+from ..settings import Slider, setting
+
+MAX_COUNT = 10**9
+MAX_BOUNDARIES = 1000
+
+
+class Schedule(Component):
+    """A pure function from the step to the learning rate."""
+
+    kinds: ClassVar[dict[str, Any]] = {}
+    equation: ClassVar[tuple[str, ...]]
+    """Lines of LaTeX, in the base rate b, the step n and the period T."""
+    uses_lr: ClassVar[bool] = True
+
+    warmup_steps: int = setting(
+        0,
+        "Warm-up steps",
+        "The rate climbs linearly to its first value over this many steps; the schedule follows.",
+        slider=Slider(0, 200),
+        main=True,
+        ge=0,
+        le=MAX_COUNT,
+    )
+    unit: Literal["steps", "epochs"] = setting(
+        "steps",
+        "Counts in",
+        "What periods and boundaries count. On a surface an epoch is one step.",
+        hidden=True,
+    )
+
+    @abstractmethod
+    def rate(self, n: Tensor, base: float, length: float) -> Tensor:
+        """The rate `n` units after warm-up, in a run that has `length` of them after warm-up."""
+
+    def at(self, steps: Tensor, base: float, total: int, steps_per_epoch: int = 1) -> Tensor:
+        """The rate of each of `steps` (float64) in a run of `total` steps. Always finite."""
+        warmup = self.warmup_steps
+        n = (steps - warmup).clamp(min=0) if warmup else steps
+        length = max(total - warmup, 1)
+        if self.unit == "epochs":
+            n, length = (n / steps_per_epoch).floor(), math.ceil(length / steps_per_epoch)
+        rates = self.rate(n, base, length)
+        if warmup:
+            rates = rates * ((steps + 1) / warmup).clamp(max=1)
+        return torch.nan_to_num(rates)
+
+
+def period(default: float, description: str) -> Any:
+    """A period with a fixed default."""
+    slider = Slider(1, 10_000, "log")
+    return setting(default, "Period", description, slider=slider, main=True, gt=0, le=MAX_COUNT)
+
+
+def duration(description: str) -> Any:
+    """A period that is the rest of the run unless given."""
+    slider, unset = Slider(1, 10_000, "log"), "rest of the run"
+    return setting(None, "Period", description, slider=slider, unset=unset, gt=0, le=MAX_COUNT)
+
+
+def final_rate() -> Any:
+    """The rate that a decay ends at."""
+    slider = Slider(1e-6, 1, "log")
+    return setting(0.0, "Final rate", "The rate that the decay ends at.", slider=slider, ge=0)
+
+
+def factor(default: float, description: str) -> Any:
+    """A multiplier applied again and again."""
+    return setting(default, "Factor γ", description, slider=Slider(0, 1), main=True, ge=0)
+
+
+def progress(n: Tensor, span: float) -> Tensor:
+    """How far `n` is through `span`, from 0 to 1, then held."""
+    return (n / span).clamp(0, 1)
+
+
+def half_cosine(start: float, end: float, fraction: Tensor) -> Tensor:
+    """Half a cosine wave from `start` to `end`."""
+    return end + (start - end) * (1 + torch.cos(math.pi * fraction)) / 2

@@ -1,0 +1,84 @@
+"""The base of every model in a spec: frozen, strict, and described well enough to draw a form."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+Location = tuple[str | int, ...]
+
+
+class Slider(NamedTuple):
+    """The range a slider covers. `complement` is logarithmic in 1 − value."""
+
+    min: float
+    max: float
+    scale: Literal["linear", "log", "complement"] = "linear"
+
+
+def setting(
+    default: Any,
+    title: str,
+    description: str,
+    *,
+    slider: Slider | None = None,
+    main: bool = False,
+    unset: str | None = None,
+    hidden: bool = False,
+    **constraints: Any,
+) -> Any:
+    """A field with its hints for the page. `unset` says what null means."""
+    hints = {"main": main, "slider": slider and slider._asdict(), "unset": unset, "hidden": hidden}
+    extra: dict[str, Any] = {"x-ui": {name: hint for name, hint in hints.items() if hint}}
+    return Field(
+        default, title=title, description=description, json_schema_extra=extra, **constraints
+    )
+
+
+def refusal(
+    location: Location, message: str, kind: str = "value_error", **context: Any
+) -> ValidationError:
+    """An error at one field. Raised in a validator, it is placed under that model's location."""
+    error = PydanticCustomError(kind, "{message}", {**context, "message": message})
+    details = InitErrorDetails(type=error, loc=location, input=None)
+    return ValidationError.from_exception_data("Spec", [details])
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The known word that was probably meant, or else all of them."""
+    choices = list(known)
+    close = get_close_matches(str(word)[:40].lower(), choices, n=1, cutoff=0.7)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    # People write a million steps as 1e6, which JSON and Python both read as a float.
+    if isinstance(value, float) and value.is_integer() and 1 <= abs(value) <= 2**53:
+        return int(value)
+    return 0 if isinstance(value, float) and value == 0 else value
+
+
+class Settings(BaseModel):
+    """Refuses unknown keys, NaN, infinity, and text or booleans where a number belongs."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                message = f"There is no such setting. {suggestion(key, cls.model_fields)}"
+                raise refusal((str(key)[:80],), message, "extra_forbidden")
+        return data
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _accept_lists_and_numpy(cls, value: Any) -> Any:
+        value = _plain(value)
+        return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,145 @@
+"""`advance`: the one function through which all work is done.
+
+Where the slices are cut never changes a bit of the result.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .blocks import Floats
+from .checkpoint import Checkpoint, Path, Racer
+from .eager import EagerRunner
+from .kernels.fused import FusedRunner, rule_kernel
+from .kernels.trace import Untraceable
+from .optimizers import Optimizer
+from .problems.noise import gradient_noise
+from .rows import GRAD_NORM, LOSS, LR, PARAMS, Batch
+from .runner import Arrays, Runner
+from .spec import Spec
+from .stepper import Verdict
+from .timeline import Timeline
+
+_RUNNERS: dict[Path, type[Runner]] = {"fused": FusedRunner, "eager": EagerRunner}
+
+
+class Budget(NamedTuple):
+    """A slice ends after `rows` updates, shared among the optimizers, or after about `seconds`."""
+
+    rows: int = 2**17
+    seconds: float = 0.2
+
+
+Noise = Callable[[int, int], Floats | None]
+
+
+class _Lane:
+    """One optimizer within one slice."""
+
+    def __init__(self, spec: Spec, timeline: Timeline, racer: Racer, device: str) -> None:
+        self._spec, self._timeline, self._device = spec, timeline, device
+        self.racer = racer
+        self.first = racer.steps + 1 if racer.frame else 0
+        self.rows: list[Floats] = []
+        self._runner: Runner | None = None
+
+    @cached_property
+    def path(self) -> Path:
+        if self.racer.path:
+            return self.racer.path
+        try:
+            for optimizer in self._timeline.segments:
+                rule_kernel(optimizer, self._spec.torch_dtype)
+        except Untraceable:
+            return "eager"
+        return "fused"
+
+    def _runner_for(self, optimizer: Optimizer) -> Runner:
+        if self._runner is None or self._runner.optimizer is not optimizer:
+            self._runner = _RUNNERS[self.path](self._spec, optimizer, self._device)
+        return self._runner
+
+    def _record(self, rows: Floats, frame: Arrays, steps: int) -> None:
+        verdict = Verdict(int(frame["verdict"].item()))
+        self.racer = replace(self.racer, steps=steps, verdict=verdict, frame=frame, path=self.path)
+        if len(rows):
+            self.rows.append(rows)
+            last = rows[-1].tolist()
+            self.racer = replace(
+                self.racer, loss=last[LOSS], grad_norm=last[GRAD_NORM], params=tuple(last[PARAMS:])
+            )
+
+    def _start(self) -> None:
+        runner = self._runner_for(self._timeline.segment(0)[0])
+        frame = runner.start(np.array([self._spec.problem.start]))
+        rate = self._timeline.rates(0, 1)[None]
+        self._record(np.hstack([frame["loss"], rate, frame["grad_norm"], frame["w"]]), frame, 0)
+
+    def _frame_for(self, runner: Runner) -> Arrays:
+        """The frame, with fresh state where a change has added some or given it a new shape."""
+        frame, step = self.racer.frame, self.racer.steps
+        if step == 0 or self._timeline.segment(step - 1)[0] is runner.optimizer:
+            return frame
+        fresh = runner.start(frame["w"])
+        kept = (name for name in fresh if name in frame and frame[name].shape == fresh[name].shape)
+        return fresh | {name: frame[name] for name in kept}
+
+    def run_to(self, goal: int, noise: Noise) -> None:
+        """Make updates until there have been `goal` of them, or the optimizer stops."""
+        if not self.racer.frame:
+            self._start()
+        while self.racer.steps < goal and not self.racer.ended(self._spec):
+            step = self.racer.steps
+            optimizer, stop = self._timeline.segment(step)
+            count = min(goal, stop, self._spec.length) - step
+            runner = self._runner_for(optimizer)
+            rates = self._timeline.rates(step, count + 1)
+            t = step + optimizer.begin_step + 1
+            rows, frame = runner.run(self._frame_for(runner), t, rates[:-1], noise(step, count))
+            rows[:, LR] = rates[1 : len(rows) + 1]
+            self._record(rows, frame, step + len(rows))
+
+
+def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
+    """Go on from `checkpoint`, keeping the optimizers level. Returns new rows and checkpoint."""
+    lanes = [
+        _Lane(spec, timeline, racer, checkpoint.device)
+        for timeline, racer in zip(spec.timelines(), checkpoint.racers, strict=True)
+    ]
+    going = [lane for lane in lanes if not lane.racer.ended(spec)]
+    if not going:
+        return [], checkpoint
+    stride = min(_RUNNERS[lane.path].stride for lane in going)
+    step = min(lane.racer.steps for lane in going)
+    limit = min(step + max(budget.rows // len(going), 1), spec.length)
+
+    @lru_cache(maxsize=1)
+    def noise(first: int, count: int) -> Floats | None:
+        return gradient_noise(spec.seed, spec.problem.noise, first, count)
+
+    began = time.perf_counter()
+    while step < limit and not all(lane.racer.ended(spec) for lane in going):
+        step = min(step + stride, limit)
+        for lane in going:
+            lane.run_to(step, noise)
+        # Each round takes as long as about three times all before it.
+        if time.perf_counter() - began > budget.seconds / 4:
+            break
+        stride *= 4
+    batches = [
+        Batch(index, lane.first, np.concatenate(lane.rows))
+        for index, lane in enumerate(lanes)
+        if lane.rows
+    ]
+    return batches, replace(checkpoint, racers=tuple(lane.racer for lane in lanes))
+
+
+def slices(spec: Spec, checkpoint: Checkpoint) -> Iterator[tuple[list[Batch], Checkpoint]]:
+    """Every slice from `checkpoint` to the end of the run."""
+    while not checkpoint.ended(spec):
+        batches, checkpoint = advance(spec, checkpoint, Budget())
+        yield batches, checkpoint

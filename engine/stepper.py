@@ -1,0 +1,118 @@
+"""One step of any optimizer, in torch operations on lanes.
+
+A step is `propose`, then `trial` for as long as a lane is searching, then `settle`. Each phase maps
+the frame (everything a lane carries from step to step) to the entries it changes. The eager path
+calls the phases; the fused path traces the same ones into its kernel.
+"""
+
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+from .layout import dot, norm
+from .optimizers import FirstOrder, LineSearch, Objective, Optimizer, State, Step
+
+Frame = dict[str, Tensor]
+
+STATE = "state."
+"""The prefix of the frame's entries that belong to the rule."""
+
+_FAR = 1e15
+"""Beyond this distance, a NaN loss is taken for ∞ − ∞ and not for a hole in the domain."""
+
+
+class Verdict(IntEnum):
+    """What a step came to. After a negative one there is no row; after any but 0 the lane stops."""
+
+    GOING = 0
+    CONVERGED = 1
+    STATE_OVERFLOW = -1
+    STEP_OVERFLOW = -2
+    LOSS_OVERFLOW = -3
+    LOSS_UNBOUNDED = -4
+    OUTSIDE_DOMAIN = -5
+    GRADIENT_OVERFLOW = -6
+
+
+def _finite(x: Tensor) -> Tensor:
+    return x.isfinite().reshape(x.shape[0], -1).all(dim=1, keepdim=True)
+
+
+def _entries(state: State) -> Frame:
+    return {STATE + name: tensor for name, tensor in vars(state).items()}
+
+
+class Stepper:
+    """The phases of a step, for an optimizer whose numbers are bound to tensors."""
+
+    def __init__(self, rule: Optimizer, objective: Objective, tolerance: Tensor) -> None:
+        self.rule, self.objective, self.tolerance = rule, objective, tolerance
+        self.searches = isinstance(rule, LineSearch)
+
+    def start(self, w: Tensor) -> Frame:
+        """The frame before the first update."""
+        frame = {"w": w} | _entries(self.rule.init(w))
+        if self.searches:
+            counters = ("searching", "trials", "stalls", "length", "slope")
+            frame |= dict.fromkeys(counters, torch.zeros_like(w[:, :1]))
+            frame["direction"] = torch.zeros_like(w)
+        return frame | self.settle(frame)
+
+    def propose(self, frame: Frame, lr: Tensor, t: Tensor, noise: Tensor) -> Frame:
+        """Apply the rule: move the parameters, or set up a search."""
+        rule, w = self.rule, frame["w"]
+        state = State(**{k.removeprefix(STATE): v for k, v in frame.items() if k.startswith(STATE)})
+        g = rule.gradient(w, frame["grad"] + noise)
+        step = Step(w, g, frame["loss"], lr, t, self.objective)
+        if isinstance(rule, FirstOrder):
+            return {"w": rule.update(step, state)} | _entries(state)
+        assert isinstance(rule, LineSearch)
+        direction = rule.direction(step, state)
+        one = torch.ones_like(step.loss)
+        return _entries(state) | {
+            "direction": direction,
+            "slope": dot(g, direction),
+            "length": one * lr,
+            "searching": one,
+            "trials": torch.zeros_like(one),
+            "stalls": frame["stalls"] + 1,
+        }
+
+    def trial(self, frame: Frame) -> Frame:
+        """Try one length in the lanes still searching. A lane out of trials stays where it is."""
+        rule = self.rule
+        assert isinstance(rule, LineSearch)
+        searching, length, trials = frame["searching"] > 0, frame["length"], frame["trials"] + 1
+        candidate = frame["w"] + length * frame["direction"]
+        loss, grad = self.objective.evaluate(candidate)
+        enough = loss <= frame["loss"] + rule.c1 * length * frame["slope"].clamp(max=0)
+        accept = searching & enough & _finite(candidate) & _finite(loss) & _finite(grad)
+        return {
+            "w": torch.where(accept, candidate, frame["w"]),
+            "stalls": torch.where(accept, 0.0, frame["stalls"]),
+            "searching": (searching & ~accept & (trials < rule.max_trials)).to(length.dtype),
+            "length": length * rule.shrink,
+            "trials": trials,
+        }
+
+    def settle(self, frame: Frame) -> Frame:
+        """Evaluate at the new parameters, and judge the step."""
+        w = frame["w"]
+        loss, grad = self.objective.evaluate(w)
+        grad_norm = norm(grad)
+        near = (w.abs() < _FAR).all(dim=1, keepdim=True)
+        # A later finding overrules an earlier one, so causes come after their symptoms.
+        findings = [
+            (grad_norm < self.tolerance, Verdict.CONVERGED),
+            (~_finite(grad_norm), Verdict.GRADIENT_OVERFLOW),
+            (~_finite(loss), Verdict.LOSS_OVERFLOW),
+            (loss == -torch.inf, Verdict.LOSS_UNBOUNDED),
+            (loss.isnan() & near, Verdict.OUTSIDE_DOMAIN),
+            (~_finite(w), Verdict.STEP_OVERFLOW),
+            *((~_finite(frame[k]), Verdict.STATE_OVERFLOW) for k in frame if k.startswith(STATE)),
+        ]
+        verdict = torch.zeros_like(loss)
+        for found, finding in findings:
+            verdict = torch.where(found, float(finding), verdict)
+        return {"loss": loss, "grad": grad, "grad_norm": grad_norm, "verdict": verdict}

@@ -1,0 +1,69 @@
+"""One optimizer's settings and rates over a run, with its mid-run changes applied."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from .blocks import BLOCK, Floats, from_blocks
+from .optimizers import Optimizer
+from .settings import refusal
+
+
+def _changed(optimizer: Optimizer, values: Mapping[str, Any]) -> Optimizer:
+    for fixed in ("type", "label"):
+        if fixed in values:
+            raise refusal((fixed,), f"An optimizer's {fixed} cannot change during a run.")
+    settings = {**optimizer.__dict__, **values}
+    schedule = values.get("schedule")
+    if isinstance(schedule, dict) and "type" not in schedule:
+        settings["schedule"] = optimizer.schedule.model_dump() | schedule
+    return type(optimizer).model_validate(settings)
+
+
+class Timeline:
+    """A run of `total` steps, in segments of constant settings."""
+
+    def __init__(self, optimizer: Optimizer, total: int) -> None:
+        self._total = total
+        self._firsts = [0]
+        self.segments = [optimizer]
+
+    def change(self, step: int, values: Mapping[str, Any]) -> None:
+        """Set `values` from `step` onward. Changes must come in the order of their steps."""
+        self.segments.append(_changed(self.segments[-1], values))
+        self._firsts.append(step)
+
+    def segment(self, step: int) -> tuple[Optimizer, int]:
+        """The settings of update `step`, and the first step that they no longer cover."""
+        index = bisect_right(self._firsts, step)
+        stop = self._firsts[index] if index < len(self._firsts) else self._total + 1
+        return self.segments[index - 1], stop
+
+    def _schedule(self, optimizer: Optimizer, steps: Floats) -> Floats:
+        begin = optimizer.begin_step
+        counted = torch.from_numpy(steps + begin)
+        return optimizer.schedule.at(counted, optimizer.lr, begin + self._total).numpy()
+
+    def _block(self, optimizer: Optimizer, index: int) -> Floats:
+        return self._schedule(optimizer, np.arange(index * BLOCK, (index + 1) * BLOCK, dtype=float))
+
+    def rates(self, first: int, count: int) -> Floats:
+        """The rates of `count` consecutive updates."""
+        parts, end = [], first + count
+        while first < end:
+            optimizer, stop = self.segment(first)
+            stop = min(stop, end)
+            parts.append(from_blocks(partial(self._block, optimizer), first, stop - first))
+            first = stop
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def preview(self, steps: Floats) -> Floats:
+        """The rates of scattered steps, which may differ from `rates` in the last bit."""
+        rates = np.empty_like(steps)
+        for first, optimizer in zip(self._firsts, self.segments, strict=True):
+            rates[steps >= first] = self._schedule(optimizer, steps[steps >= first])
+        return rates

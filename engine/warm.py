@@ -1,0 +1,20 @@
+"""Compiling ahead, so that no first request waits for it."""
+
+import torch
+
+from .kernels.fused import rule_kernel
+from .library import run
+from .optimizers import Optimizer
+from .problems import Surface
+from .problems.builtin import Builtin
+from .survey import sample
+
+
+def warm_up() -> None:
+    """Load the numba loops, and compile every optimizer and built-in surface at its defaults."""
+    for optimizer in Optimizer.kinds.values():
+        rule_kernel(optimizer(), torch.float64)
+    for kind in Surface.kinds.values():
+        if issubclass(kind, Builtin):
+            sample(kind(), kind.view, (2, 2))
+    run({"steps": 1})
