@@ -1,0 +1,1 @@
+"""The server and the command line. Only the command, routes and messages are public."""

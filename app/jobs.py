@@ -1,0 +1,100 @@
+"""Moves stored runs forward, a slice at a time, and tells viewers when there is more."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from ..engine import Spec
+from ..engine.checkpoint import Checkpoint
+from ..engine.devices import available_device
+from ..engine.slices import Budget, advance
+from .records import ACTIVE, Run, RunStatus
+from .store import Store
+from .workers import Workers
+
+MAX_ACTIVE = 1000
+
+log = logging.getLogger("optiplay")
+
+
+class QueueFullError(Exception):
+    """Too many runs are queued or running."""
+
+
+class Jobs:
+    """One task for each active run. The store's status is the truth; the tasks follow it."""
+
+    def __init__(self, store: Store, workers: Workers) -> None:
+        self._store, self._workers = store, workers
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._changes: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        for run_id in store.active():
+            self._follow(run_id)
+
+    def next_change(self, run_id: str) -> asyncio.Event:
+        """An event set at the run's next rows or status. Take it before reading the store."""
+        return self._changes.setdefault(run_id, asyncio.Event())
+
+    def _follow(self, run_id: str) -> None:
+        """Act on a change to the stored run."""
+        if event := self._changes.pop(run_id, None):
+            event.set()
+        if run_id not in self._tasks and self._store.status(run_id) in ACTIVE:
+            self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
+
+    async def submit(self, spec: Spec, checkpoint: Checkpoint) -> Run:
+        if len(self._tasks) >= MAX_ACTIVE:
+            raise QueueFullError(f"{MAX_ACTIVE} runs are already waiting. Try again later.")
+        run = await asyncio.to_thread(self._store.create, spec, checkpoint)
+        assert run.id
+        self._follow(run.id)
+        return run
+
+    async def move(
+        self, run_id: str, old: Sequence[RunStatus], new: RunStatus, error: str | None = None
+    ) -> bool:
+        """Change the status if it is among `old`. A slice under way is dropped when it returns."""
+        moved = await asyncio.to_thread(self._store.move, run_id, old, new, error)
+        self._follow(run_id)
+        return moved
+
+    async def delete(self, run_id: str) -> bool:
+        deleted = await asyncio.to_thread(self._store.delete, run_id)
+        self._follow(run_id)
+        return deleted
+
+    async def _drive(self, run_id: str) -> None:
+        try:
+            # No await lies between the last look at the status and leaving `_tasks`, so a resume
+            # is either seen here or starts a new task.
+            while self._store.status(run_id) in ACTIVE:
+                await self._advance(run_id)
+        except Exception as error:
+            log.exception("Run %s failed", run_id)
+            await self.move(run_id, ACTIVE, "failed", str(error) or type(error).__name__)
+        finally:
+            del self._tasks[run_id]
+
+    async def _advance(self, run_id: str) -> None:
+        """Run slices until the run ends or one is refused."""
+        point = await asyncio.to_thread(self._store.resume_point, run_id)
+        if point is None:
+            return
+        spec, checkpoint = point
+        available_device(checkpoint.device)
+        while not checkpoint.ended(spec):
+            async with self._workers.turn:
+                if self._store.status(run_id) not in ACTIVE:
+                    return
+                batches, checkpoint = await self._workers.call(advance, spec, checkpoint, Budget())
+            if not await asyncio.to_thread(self._store.append, run_id, spec, batches, checkpoint):
+                return
+            self._follow(run_id)
+
+    async def close(self) -> None:
+        """Stop working. Active runs stay so in the store, and go on at the next start."""
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

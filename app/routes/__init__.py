@@ -1,0 +1,1 @@
+"""The HTTP routes and websockets, a module for each noun."""

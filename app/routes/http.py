@@ -1,0 +1,105 @@
+"""What all API routes share: how a body is read, and how a refusal is answered."""
+
+import sqlite3
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, Field, ValidationError
+
+from ...engine.settings import refusal
+from ..config import MAX_BODY
+from ..jobs import QueueFullError
+from ..reading import faults, read_json
+from ..writing import to_json
+
+
+class Fault(BaseModel):
+    """One thing wrong with a request."""
+
+    loc: list[str | int]
+    field: str = Field(description="`loc`, joined with dots.")
+    msg: str
+    type: str
+    position: int | None = Field(None, description="In a formula: the character, from 1.")
+
+
+class Invalid(BaseModel):
+    detail: list[Fault]
+
+
+class Refused(BaseModel):
+    detail: str
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    """A response that may hold NumPy arrays."""
+    return Response(to_json(value), status, media_type="application/json")
+
+
+class _JsonRequest(Request):
+    """A request whose JSON body has been read by our rules."""
+
+    async def read(self) -> None:
+        chunks, size = [], 0
+        async for chunk in self.stream():
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > MAX_BODY:
+                raise HTTPException(413, f"The body is over the limit of {MAX_BODY:,} bytes.")
+        self._body = b"".join(chunks)
+        if not size:
+            return
+        kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if kind != "application/json":
+            came = f"'{kind[:60]}'" if kind else "none"
+            message = f"Send the header 'Content-Type: application/json'; this request has {came}."
+            raise refusal((), message, "content_type")
+        self._json = read_json(self._body)
+
+
+class _JsonRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def read_then_handle(request: Request) -> Response:
+            request = _JsonRequest(request.scope, request.receive)
+            await request.read()
+            return await handle(request)
+
+        return read_then_handle
+
+
+def api_router(prefix: str, tag: str) -> APIRouter:
+    """A router under `/api`."""
+    responses: dict[int | str, dict[str, Any]] = {
+        422: {"model": Invalid, "description": "Bad input, with each field and its fault"},
+        "4XX": {"model": Refused, "description": "Refused, with the reason"},
+    }
+    return APIRouter(
+        prefix=f"/api{prefix}", tags=[tag], route_class=_JsonRoute, responses=responses
+    )
+
+
+def answer_errors(app: FastAPI) -> None:
+    """Turn the errors that routes raise into JSON answers."""
+
+    @app.exception_handler(ValidationError)
+    async def invalid(_: Request, error: ValidationError) -> Response:
+        return json_response({"detail": faults(error.errors())}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid_request(_: Request, error: RequestValidationError) -> Response:
+        # FastAPI puts "body" or "query" before each location; the live socket has no such thing.
+        errors = ({**e, "loc": e["loc"][1:] or e["loc"]} for e in error.errors())
+        return json_response({"detail": faults(errors)}, 422)
+
+    @app.exception_handler(QueueFullError)
+    async def queue_full(_: Request, error: QueueFullError) -> Response:
+        return json_response({"detail": str(error)}, 429)
+
+    @app.exception_handler(sqlite3.OperationalError)
+    async def storage_failed(_: Request, error: sqlite3.OperationalError) -> Response:
+        return json_response({"detail": f"The data folder cannot be used: {error}."}, 507)

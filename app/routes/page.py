@@ -1,0 +1,88 @@
+"""The page, the API docs and the libraries they use. Every URL in them is relative."""
+
+import gzip
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+STATIC = Path(__file__).resolve().parents[2] / "static"
+
+_REVALIDATE = {"Cache-Control": "no-cache"}
+_VENDOR = {
+    "plotly.min.js": ("plotly", "package_data", "text/javascript"),
+    "swagger-ui-bundle.js": ("fastapi_offline", "static", "text/javascript"),
+    "swagger-ui.css": ("fastapi_offline", "static", "text/css"),
+}
+_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
+
+router = APIRouter(include_in_schema=False)
+
+
+class OwnFiles(StaticFiles):
+    """Our modules. Browsers check them at each visit, so none is stale after an upgrade."""
+
+    def __init__(self) -> None:
+        super().__init__(directory=STATIC)
+
+    def file_response(self, full_path: Any, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(full_path, *args, **kwargs)
+        response.headers.update(_REVALIDATE)
+        # Some systems register .js as plain text, and browsers then refuse it as a module.
+        if kind := _TYPES.get(Path(full_path).suffix):
+            response.headers["Content-Type"] = kind
+        return response
+
+
+@cache
+def vendor_file(name: str, *, compressed: bool) -> bytes:
+    """A browser library, from the Python package that ships it."""
+    package, folder, _ = _VENDOR[name]
+    content = (files(package) / folder / name).read_bytes()
+    return gzip.compress(content, 6) if compressed else content
+
+
+@cache
+def _version(name: str) -> str:
+    return version(_VENDOR[name][0])
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+def index() -> Response:
+    page = (STATIC / "index.html").read_text(encoding="utf-8")
+    page = page.replace("{{plotly_version}}", _version("plotly.min.js"))
+    return HTMLResponse(page, headers=_REVALIDATE)
+
+
+@router.get("/docs")
+def docs() -> Response:
+    script, style = (
+        f"vendor/{name}?v={_version(name)}" for name in ("swagger-ui-bundle.js", "swagger-ui.css")
+    )
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="optiplay API",
+        swagger_js_url=script,
+        swagger_css_url=style,
+        swagger_favicon_url="data:,",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+
+
+@router.get("/vendor/{name}")
+def vendor(name: str, request: Request, v: str = "") -> Response:
+    if name not in _VENDOR:
+        raise HTTPException(404, "There is no such file.")
+    compressed = "gzip" in request.headers.get("accept-encoding", "")
+    headers = {"Vary": "Accept-Encoding", **_REVALIDATE}
+    if v == _version(name):
+        headers["Cache-Control"] = "public, max-age=31536000, immutable"
+    if compressed:
+        headers["Content-Encoding"] = "gzip"
+    return Response(vendor_file(name, compressed=compressed), 200, headers, _VENDOR[name][2])

@@ -1,0 +1,51 @@
+"""Pictures for the page. These routes serve the page alone, and may change with it."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import Response
+from pydantic import Field
+
+from ...engine import Spec
+from ...engine.catalog import mathml
+from ...engine.component import ByType
+from ...engine.problems import Surface, View
+from ...engine.settings import Settings
+from ...engine.survey import minima, sample
+from .http import api_router, json_response
+
+router = api_router("/preview", "preview")
+
+_RATE_POINTS = 500
+
+Size = Annotated[int, Field(ge=2, le=512)]
+
+
+class SurfaceRequest(Settings):
+    problem: Annotated[Surface, ByType(Surface)]
+    view: View | None = None
+    size: tuple[Size, Size] = (160, 160)
+
+
+@router.post("/surface", include_in_schema=False)
+def preview_surface(request: SurfaceRequest) -> Response:
+    """Heights on a grid, how the formula was read, and the minima."""
+    surface = request.problem
+    grid = sample(surface, request.view or surface.home(), request.size)
+    return json_response(
+        grid._asdict()
+        | {
+            "home": surface.home().model_dump(),
+            "equation": mathml([f"f(x, y) = {surface.terrain().latex}"]),
+            "minima": [minimum._asdict() for minimum in minima(surface)],
+            "exact": surface.minima is not None,
+        }
+    )
+
+
+@router.post("/rates", include_in_schema=False)
+def preview_rates(spec: Spec) -> Response:
+    """Each optimizer's rate over the whole run, however early it would stop."""
+    steps = np.unique(np.linspace(0, spec.length, _RATE_POINTS).round())
+    rates = [timeline.preview(steps) for timeline in spec.timelines()]
+    return json_response({"step": steps.astype(int), "lr": rates})

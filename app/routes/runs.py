@@ -1,0 +1,123 @@
+"""Stored runs: making, listing, steering and deleting them."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Body, HTTPException, Query, Request
+from pydantic import Field
+
+from ...engine import Spec
+from ...engine.settings import Settings
+from ...engine.spec import MAX_CHANGES, Change
+from ..records import ACTIVE, ENDED, Run, RunStatus
+from ..services import Services, Using
+from .http import api_router
+
+router = api_router("/runs", "runs")
+
+Wait = Annotated[bool, Query(description="Answer only once the run has ended.")]
+
+_EXAMPLE = {
+    "problem": {"type": "formula", "formula": "0.1x^2 + 2y^2", "start": [-5, -2]},
+    "optimizers": [
+        {"type": "sgd", "lr": 0.4, "label": "Plain"},
+        {"type": "adam", "lr": 0.1, "schedule": {"type": "cosine", "warmup_steps": 10}},
+    ],
+    "steps": 200,
+}
+
+
+class Fork(Settings):
+    changes: tuple[Change, ...] = Field(
+        (), max_length=MAX_CHANGES, description="Added after the changes that the run already has."
+    )
+
+
+async def _ended(services: Services, run: Run, request: Request) -> Run:
+    """`run` once it has ended, or as it stands when the client has gone."""
+    assert run.id
+    run_id = run.id
+    while True:
+        changed = services.jobs.next_change(run_id)
+        run = services.run(run_id)
+        if run.status in ENDED or await request.is_disconnected():
+            return run
+        with suppress(TimeoutError):
+            await asyncio.wait_for(changed.wait(), 5)
+
+
+@router.post("", status_code=201)
+async def create_run(
+    spec: Annotated[Spec, Body(examples=[_EXAMPLE])],
+    services: Using,
+    request: Request,
+    wait: Wait = False,
+) -> Run:
+    """Store a run and start it."""
+    run = await services.jobs.submit(spec, services.begin(spec))
+    return await _ended(services, run, request) if wait else run
+
+
+@router.get("")
+def list_runs(
+    services: Using,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+) -> list[Run]:
+    """Stored runs, newest first."""
+    return services.store.newest(limit, offset)
+
+
+@router.get("/{id}")
+async def get_run(id: str, services: Using) -> Run:
+    """One run, with each optimizer's standing so far."""
+    return services.run(id)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_run(id: str, services: Using) -> None:
+    """Stop a run, and remove it with its rows."""
+    services.run(id)
+    await services.jobs.delete(id)
+
+
+async def _steer(
+    services: Services, run_id: str, old: Sequence[RunStatus], new: RunStatus, verb: str
+) -> Run:
+    moved = await services.jobs.move(run_id, old, new)
+    run = services.run(run_id)
+    if not moved and run.status in ENDED and run.status != new:
+        raise HTTPException(409, f"The run cannot be {verb}: its status is '{run.status}'.")
+    return run
+
+
+@router.post("/{id}/pause")
+async def pause_run(id: str, services: Using) -> Run:
+    """Hold a run. No row is added after this answers."""
+    return await _steer(services, id, ACTIVE, "paused", "paused")
+
+
+@router.post("/{id}/resume")
+async def resume_run(id: str, services: Using) -> Run:
+    """Let a paused run go on. It ends with the same numbers as if it had never paused."""
+    return await _steer(services, id, ["paused"], "queued", "resumed")
+
+
+@router.post("/{id}/cancel")
+async def cancel_run(id: str, services: Using) -> Run:
+    """End a run for good, keeping its rows so far."""
+    return await _steer(services, id, [*ACTIVE, "paused"], "cancelled", "cancelled")
+
+
+@router.post("/{id}/fork", status_code=201)
+async def fork_run(
+    id: str, services: Using, request: Request, fork: Fork | None = None, wait: Wait = False
+) -> Run:
+    """Start a new run that repeats this one, bit for bit, up to the first new change."""
+    parent = services.run(id)
+    changes = [*parent.spec["changes"], *(fork.changes if fork else ())]
+    spec = Spec.model_validate(parent.spec | {"changes": changes})
+    run = await services.jobs.submit(spec, services.begin(spec, parent.device))
+    return await _ended(services, run, request) if wait else run

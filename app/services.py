@@ -1,0 +1,50 @@
+"""What the routes work with."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, HTTPException
+from starlette.requests import HTTPConnection
+
+from ..engine import Spec
+from ..engine.checkpoint import Checkpoint
+from ..engine.devices import DeviceChoice, DeviceError
+from ..engine.settings import refusal
+from .config import Config
+from .jobs import Jobs
+from .records import Run
+from .store import Store
+from .workers import Workers
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    store: Store
+    workers: Workers
+    jobs: Jobs
+
+    def begin(self, spec: Spec, auto: DeviceChoice | None = None) -> Checkpoint:
+        """A run's first checkpoint, on a device that this server may use."""
+        try:
+            checkpoint = Checkpoint.begin(spec, auto or self.config.device)
+        except DeviceError as error:
+            raise refusal(("device",), str(error)) from None
+        if checkpoint.device == "cuda" and self.config.device == "cpu":
+            raise refusal(("device",), "CUDA was asked for, but this server has --device cpu.")
+        return checkpoint
+
+    def run(self, run_id: str) -> Run:
+        """The stored run, or a 404."""
+        run = self.store.get(run_id)
+        if run is None:
+            raise HTTPException(404, f"There is no run {run_id[:40]!r}.")
+        return run
+
+
+async def _services(connection: HTTPConnection) -> Services:
+    services: Services = connection.app.state.services
+    return services
+
+
+Using = Annotated[Services, Depends(_services)]

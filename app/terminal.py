@@ -1,0 +1,90 @@
+"""`optiplay run`: a race in the terminal."""
+
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from pydantic import ValidationError
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..engine import Spec
+from ..engine.checkpoint import Checkpoint
+from ..engine.devices import DeviceChoice, DeviceError
+from ..engine.library import collect
+from ..engine.outcomes import Outcome, outcomes
+from .config import MAX_BODY
+from .exports import FORMATS, Race
+from .reading import faults, read_json
+
+
+def _fail(*lines: str) -> NoReturn:
+    print(*(f"optiplay: {line}" for line in lines), sep="\n", file=sys.stderr)
+    sys.exit(2)
+
+
+def _read_spec(name: str) -> Spec:
+    try:
+        with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
+            data = file.read(MAX_BODY + 1)
+    except OSError as error:
+        _fail(f"{name}: {error.strerror}")
+    if len(data) > MAX_BODY:
+        _fail(f"{name}: a spec may be at most {MAX_BODY:,} bytes")
+    try:
+        return Spec.model_validate(read_json(data))
+    except ValidationError as error:
+        parts = ((name, fault["field"], fault["msg"]) for fault in faults(error.errors()))
+        _fail(*(": ".join(filter(None, line)) for line in parts))
+
+
+def _show(results: list[Outcome]) -> None:
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("Steps", "Loss", "x", "y"))
+    table = Table("Optimizer", Column("Outcome", no_wrap=True), *numbers, box=box.SIMPLE_HEAD)
+    # Text, not str: rich would read square brackets in a label as its own markup.
+    labels = [Text("".join(c if c.isprintable() else " " for c in r.label)) for r in results]
+    for label, result in zip(labels, results, strict=True):
+        figures = (f"{value:.7g}" for value in (result.loss, *result.params))
+        table.add_row(label, result.status, f"{result.steps:,}", *figures)
+    console = Console(highlight=False)
+    console.print(table)
+    for label, result in zip(labels, results, strict=True):
+        console.print(label + f": {result.reason}")
+
+
+def run_file(name: str, device: DeviceChoice | None, outputs: list[Path]) -> None:
+    """Run the spec in the file `name`, print the results, and write each of `outputs`."""
+    for path in outputs:
+        if path.suffix.lower() not in FORMATS:
+            _fail(f"{path}: the name must end in one of {', '.join(FORMATS)}")
+        if not path.parent.is_dir():
+            _fail(f"{path}: there is no folder {path.parent}")
+        if path.exists() and Path(name).exists() and path.samefile(name):
+            _fail(f"{path}: that would overwrite the spec")
+    spec = _read_spec(name)
+    spec = spec.model_copy(update={"device": device or spec.device})
+    try:
+        checkpoint = Checkpoint.begin(spec)
+    except DeviceError as error:
+        _fail(str(error))
+
+    with Progress(console=Console(stderr=True)) as progress:
+        task = progress.add_task("Racing", total=spec.length * len(spec.optimizers))
+
+        def watch(now: Checkpoint) -> None:
+            done = sum(spec.length if racer.ended(spec) else racer.steps for racer in now.racers)
+            progress.update(task, completed=done)
+
+        batches, checkpoint = collect(spec, checkpoint, watch)
+    race = Race(spec, checkpoint.device, outcomes(spec, checkpoint), batches)
+    _show(race.results)
+    for path in outputs:
+        try:
+            with path.open("wb") as file:
+                file.writelines(FORMATS[path.suffix.lower()](race))
+        except OSError as error:
+            _fail(f"{path}: {error.strerror}")
+        print(f"Wrote {path}")

@@ -1,0 +1,50 @@
+"""Prints the table in engine/problems/rates.py. Run it after adding a surface or an optimizer.
+
+A rate makes a good race if the path stays in view and in steps small enough to follow. Of those,
+the winner keeps the loss lowest over the whole run. A saddle has no minimum to race for, so there
+the winner is the first to leave the view later than a third of the way through.
+"""
+
+import numpy as np
+
+from optiplay.engine import run
+from optiplay.engine.optimizers import FirstOrder, Optimizer
+from optiplay.engine.problems import Surface
+from optiplay.engine.problems.builtin import Builtin
+from optiplay.engine.survey import minima
+
+RATES = [float(f"{m}e{e}") for e in range(-5, 3) for m in (1, 2, 3, 5)]
+LONGEST_STEP = 0.06
+
+
+def cost(surface: Builtin, optimizer: str, lr: float) -> float:
+    """Lower is better; infinite if the race would be hard to watch."""
+    spec = {"problem": surface, "optimizers": [{"type": optimizer, "lr": lr}]}
+    [result] = run(spec | {"steps": surface.race_steps}).results
+    low, high = np.transpose([surface.view.x, surface.view.y])
+    inside = ((result.params >= low) & (result.params <= high)).all(axis=1)
+    seen = len(inside) if inside.all() else int(inside.argmin())
+    strides = np.linalg.norm(np.diff(result.params[:seen], axis=0), axis=1)
+    size = np.linalg.norm(high - low)
+    if seen < 2 or strides.max() > LONGEST_STEP * size or strides.sum() > 2.5 * size:
+        return np.inf
+    if not surface.minima:
+        return seen if surface.race_steps / 3 < seen < len(inside) else 1e9 - lr
+    if seen < len(inside):
+        return np.inf
+    gap = result.loss - minima(surface)[0].loss
+    # Below 1e-4 of the first gap nobody sees a difference; the calmer rate wins a tie.
+    return round(float(np.log10(np.maximum(gap / gap[0], 0) + 1e-4).mean()), 2)
+
+
+def main() -> None:
+    names = [name for name, kind in Optimizer.kinds.items() if issubclass(kind, FirstOrder)]
+    print(names)
+    for problem, kind in Surface.kinds.items():
+        if issubclass(kind, Builtin):
+            best = (min(RATES, key=lambda lr, k=kind, n=name: cost(k(), n, lr)) for name in names)
+            print(f'    "{problem}": ({", ".join(f"{lr:g}" for lr in best)}),')
+
+
+if __name__ == "__main__":
+    main()
