@@ -61,8 +61,9 @@ def run(spec: Spec | Mapping[str, Any], *, eager: bool = False) -> Run:
     """
     spec = spec if isinstance(spec, Spec) else Spec.model_validate(dict(spec))
     batches, checkpoint = collect(spec, Checkpoint.begin(spec, eager=eager))
-    results = [
-        Result(**outcome.model_dump() | batch.columns())
-        for outcome, batch in zip(outcomes(spec, checkpoint), batches, strict=True)
-    ]
+    results = []
+    for outcome, batch in zip(outcomes(spec, checkpoint), batches, strict=True):
+        # The columns take the place of the outcome's last loss and parameters.
+        fields: dict[str, Any] = {**outcome.model_dump(), **batch.columns()}
+        results.append(Result(**fields))
     return Run(spec, checkpoint.device, results)

@@ -54,13 +54,18 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(choices)}."
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 3) -> Any:
+    """`value` with tuples for lists and arrays, and Python's numbers for NumPy's."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if depth and isinstance(value, list | tuple):
+        return tuple(_plain(item, depth - 1) for item in value)
+    if depth and isinstance(value, dict):
+        return {key: _plain(item, depth - 1) for key, item in value.items()}
     # People write a million steps as 1e6, which JSON and Python both read as a float.
-    if isinstance(value, float) and value.is_integer() and 1 <= abs(value) <= 2**53:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)
-    return 0 if isinstance(value, float) and value == 0 else value
+    return value
 
 
 class Settings(BaseModel):
@@ -80,5 +85,4 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _accept_lists_and_numpy(cls, value: Any) -> Any:
-        value = _plain(value)
-        return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+        return _plain(value)

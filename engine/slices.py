@@ -6,7 +6,7 @@ Where the slices are cut never changes a bit of the result.
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,14 +43,12 @@ class _Lane:
     def __init__(self, spec: Spec, timeline: Timeline, racer: Racer, device: str) -> None:
         self._spec, self._timeline, self._device = spec, timeline, device
         self.racer = racer
+        self.path = racer.path or self._best_path()
         self.first = racer.steps + 1 if racer.frame else 0
         self.rows: list[Floats] = []
         self._runner: Runner | None = None
 
-    @cached_property
-    def path(self) -> Path:
-        if self.racer.path:
-            return self.racer.path
+    def _best_path(self) -> Path:
         try:
             for optimizer in self._timeline.segments:
                 rule_kernel(optimizer, self._spec.torch_dtype)

@@ -117,7 +117,9 @@ async def fork_run(
 ) -> Run:
     """Start a new run that repeats this one, bit for bit, up to the first new change."""
     parent = services.run(id)
-    changes = [*parent.spec["changes"], *(fork.changes if fork else ())]
-    spec = Spec.model_validate(parent.spec | {"changes": changes})
+    added = fork.changes if fork else ()
+    # Checked alone first, so that a fault is placed among the changes that were sent.
+    Spec.model_validate(parent.spec | {"changes": added})
+    spec = Spec.model_validate(parent.spec | {"changes": [*parent.spec["changes"], *added]})
     run = await services.jobs.submit(spec, services.begin(spec, parent.device))
     return await _ended(services, run, request) if wait else run

@@ -15,7 +15,7 @@ from ..stepper import Frame, Stepper
 from . import loop, native
 from .expression import Expr
 from .surface import TracedSurface, surface_kernel, surface_registers
-from .trace import Traced
+from .trace import Traced, Untraceable
 
 _MAX_KERNELS = 512
 _NO_NOISE = np.empty((0, 2))
@@ -77,7 +77,11 @@ def rule_kernel(optimizer: Optimizer, dtype: torch.dtype) -> RuleKernel:
         if key in _kernels:
             _kernels.move_to_end(key)
             return _kernels[key]
-    kernel = RuleKernel(optimizer, dtype)
+    try:
+        kernel = RuleKernel(optimizer, dtype)
+    except (TypeError, IndexError, AttributeError) as error:
+        # An argument that the tracer does not take. If the rule itself is wrong, eager will say so.
+        raise Untraceable(str(error)) from error
     with _kernels_lock:
         _kernels[key] = kernel
         if len(_kernels) > _MAX_KERNELS:
@@ -92,15 +96,18 @@ class FusedRunner(Runner):
 
     def prepare(self) -> None:
         kernel = self._kernel = rule_kernel(self.optimizer, self.dtype)
-        self._surface = surface_kernel(self.surface.terrain())
+        surface = surface_kernel(self.surface.terrain())
+        # Held here, so that the code outlives its place in the caches.
+        self._called = {name: getattr(surface, name) for name in kernel.calls}
         self._spans = {name: kernel.span(name) for name in kernel.shapes}
         registers = np.concatenate([np.zeros(kernel.surface_slot), surface_registers(self.surface)])
         registers[kernel.slots["tolerance[0]"]] = self.tolerance
         for name, value in self.optimizer.numbers().items():
             registers[kernel.slots[f"setting.{name}[0]"]] = value
-        for name in kernel.calls:
-            address = getattr(self._surface, name).addresses["f"]
-            registers.view(np.uint64)[kernel.surface_slot + native.CALLS[name]] = address
+        for name, code in self._called.items():
+            registers.view(np.uint64)[kernel.surface_slot + native.CALLS[name]] = code.addresses[
+                "f"
+            ]
         self._registers = registers
 
     def _frame(self) -> Arrays:

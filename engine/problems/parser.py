@@ -120,6 +120,8 @@ class _Parser:
 
     def _product(self) -> Term:
         left = self._signed()
+        # Fractions stand side by side and not inside each other, however long the product.
+        fractions, numerator = [], left
         while self._sees("*", "/") or self._starts_factor():
             at = self._next
             typed = self._take().text if self._sees("*", "/") else ""
@@ -127,11 +129,15 @@ class _Parser:
             if typed == "/":
                 if right.value.op == "constant" and right.value.value == 0:
                     raise FormulaError("this divides by zero.", at.position)
-                value, latex = left.value / right.value, rf"\frac{{{left.inner}}}{{{right.inner}}}"
+                value = left.value / right.value
+                fractions.append(rf"\frac{{{numerator.inner or 1}}}{{{right.inner}}}")
+                numerator = Term(value, "")
             else:
+                value = left.value * right.value
                 shown = _bracketed(right.latex) if right.latex.startswith("-") else right.latex
                 joint = r" \cdot " if typed or shown[0].isdigit() else r"\,"
-                value, latex = left.value * right.value, left.latex + joint + shown
+                numerator = Term(value, joint.join(filter(None, (numerator.latex, shown))))
+            latex = r" \cdot ".join(filter(None, (*fractions, numerator.latex)))
             left = Term(_folded(value, (left, right), at), latex)
         return left
 

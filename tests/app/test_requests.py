@@ -1,0 +1,157 @@
+"""Bad and unusual requests, the guards, and what the page is served with."""
+
+import json
+import re
+
+import pytest
+from client import RACE, Client, strict
+from serving import Server
+from websockets.exceptions import ConnectionClosedError, InvalidStatus
+
+from optiplay.app.config import MAX_BODY
+
+JSON = {"content-type": "application/json"}
+
+
+def with_lr(text):
+    return f'{{"optimizers": [{{"type": "sgd", "lr": {text}}}]}}'
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "words"),
+    [
+        *((with_lr(text), "optimizers.0.lr", "finite") for text in ("NaN", "1e999", "-Infinity")),
+        (with_lr("true"), "optimizers.0.lr", "valid number"),
+        ('{"stepz": 3}', "stepz", "Did you mean 'steps'"),
+        ('{"changes": [{"step": 1, "set": {"lr": NaN}}]}', "changes.0.set.lr", "finite"),
+        ('{"optimizers": {"type": "sgd"}}', "optimizers", "should be a list"),
+        ('{"problem": {"type": "formula", "formula": "x+"}}', "problem.formula", "character 3"),
+        ('{\n"steps": 3,\n}', "", "line 3"),
+        ('{"optimizers": [{"type": "sgd", "label": "\\ud800"}]}', "", "not valid JSON"),
+        ("[" * 100_000, "", "recursion limit"),
+        ('{"label": "é"}'.encode("cp1252"), "", "Line 1 is not valid UTF-8"),
+        ("[]", "body", "JSON object"),
+        ("", "body", "required"),
+    ],
+    ids=lambda x: str(x)[:40],
+)
+def test_bad_input_gets_422_in_strict_json(api, body, field, words):
+    response = api.post("/api/runs", content=body, headers=JSON)
+    assert response.status_code == 422
+    [fault] = strict(response.text)["detail"]
+    assert fault["field"] == field
+    assert words in fault["msg"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"content-type": "application/x-www-form-urlencoded"}])
+def test_json_without_its_content_type(api, headers):
+    response = api.post("/api/runs", content=json.dumps(RACE), headers=headers)
+    assert response.status_code == 422
+    assert "Content-Type: application/json" in response.text
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_body_limit_is_exact(api, chunked):
+    def post(size):
+        body = b"{}".ljust(size)
+        return api.post(
+            "/api/runs", content=iter([body[:9], body[9:]]) if chunked else body, headers=JSON
+        )
+
+    assert post(MAX_BODY).status_code == 201
+    refused = post(MAX_BODY + 1)
+    assert refused.status_code == 413
+    assert "1,048,576 bytes" in refused.json()["detail"]
+
+
+def test_the_socket_has_the_same_limit(api):
+    with api.socket("/api/live") as socket:
+        socket.send("{}".ljust(MAX_BODY + 1))
+        with pytest.raises(ConnectionClosedError, match="1009"):
+            socket.recv(30)
+
+
+@pytest.mark.parametrize("header", [{"Origin": "http://other.example"}, {"Host": "other.example"}])
+def test_a_foreign_site_is_refused_and_the_log_names_the_setting(api, server, header):
+    logged = len(server.log())
+    assert api.post("/api/runs", json=RACE, headers=header).status_code == 403
+    assert "--allow-host 'other.example'" in server.log()[logged:]
+
+
+def test_sockets_and_odd_origins_are_guarded_too(api, server):
+    with (
+        pytest.raises(InvalidStatus, match="403"),
+        api.socket("/api/live", origin="http://other.example"),
+    ):
+        pass
+    for origin in ("null", "http://127.0.0.1:1", "http://["):
+        assert api.get("/api/health", headers={"Origin": origin}).status_code == 403
+    own = {"Host": f"localhost:{server.port}", "Origin": f"http://localhost:{server.port}"}
+    assert api.get("/api/health", headers=own).status_code == 200
+
+
+def test_behind_a_proxy(tmp_path):
+    prefix = "/user/a%40b/proxy/8000"
+    flags = ("--allow-host", "Hub.example", "--root-path", prefix + "/", "--device", "cpu")
+    with Server(tmp_path, *flags) as server, Client(server) as api:
+        api.headers["Origin"] = "https://hub.example"
+        for start in (prefix, ""):
+            for path in ("/", "/docs", "/openapi.json", "/api/health", "/static/index.html"):
+                assert api.get(start + path, headers={"Host": "hub.example"}).status_code == 200
+            with api.socket(f"{start}/api/live", origin="https://hub.example") as socket:
+                socket.send("{}")
+                assert strict(socket.recv(30))["type"] == "steps"
+        assert api.get(prefix).headers["location"] == "./8000/"
+        assert api.get("/api/runs/").status_code == 404  # Not a redirect, which loses the prefix.
+        [fault] = api.post("/api/runs", json={"device": "cuda"}).json()["detail"]
+        assert (fault["field"], fault["msg"][:23]) == ("device", "CUDA was asked for, but")
+
+
+@pytest.mark.parametrize("page", ["/", "/docs"])
+def test_pages_load_only_relative_urls_that_exist(api, page):
+    urls = re.findall(r'(?:src|href)="([^"]+)"', api.get(page).text)
+    assert any(url.startswith("vendor/") for url in urls)
+    for url in urls:
+        if not url.startswith(("data:", "#")):
+            assert not re.match(r"/|\w+:", url)
+            assert api.get("/" + url).status_code == 200
+
+
+def test_caching(api):
+    index = api.get("/")
+    module = re.search(r'src="(static/[^"]+\.js)"', index.text)[1]
+    ours = api.get("/" + module)
+    assert index.headers["cache-control"] == ours.headers["cache-control"] == "no-cache"
+    assert api.get("/" + module, headers={"If-None-Match": ours.headers["etag"]}).status_code == 304
+    plotly = api.get("/" + re.search(r'src="(vendor/plotly[^"]+)"', index.text)[1])
+    assert "immutable" in plotly.headers["cache-control"]
+    assert plotly.num_bytes_downloaded < len(plotly.content) / 2
+    assert api.get("/vendor/plotly.min.js?v=0").headers["cache-control"] == "no-cache"
+
+
+def test_openapi_describes_the_routes_and_every_optimizer(api):
+    document = api.get("/openapi.json").json()
+    tails = ("", "/steps", "/steps.csv", "/pause", "/resume", "/cancel", "/fork")
+    routes = {"/api/health", "/api/catalog", "/api/runs", *(f"/api/runs/{{id}}{t}" for t in tails)}
+    assert document["paths"].keys() == routes
+    text, schemas = json.dumps(document), document["components"]["schemas"]
+    assert set(re.findall(r'"#/components/schemas/([^"]+)"', text)) <= schemas.keys()
+    for optimizer in api.get("/api/catalog").json()["optimizers"]:
+        assert f'"const": "{optimizer["type"]}"' in text
+
+
+def test_a_surface_preview_shows_the_domain_even_if_the_start_is_outside_it(api):
+    problem = {"type": "formula", "formula": "sqrt(x) + y", "start": [-1, 0]}
+    body = {"problem": problem, "view": {"x": [-4, 4], "y": [0, 1]}, "size": [3, 2]}
+    preview = strict(api.post("/api/preview/surface", json=body).text)
+    assert preview["z"] == [[None, 0, 2], [None, 1, 3]]
+    assert "<msqrt>" in preview["equation"]
+    body["view"]["x"] = [-1e308, 1e308]
+    assert api.post("/api/preview/surface", json=body).json()["detail"][0]["field"] == "view.x"
+
+
+def test_a_rate_preview_covers_the_run_with_its_changes(api):
+    sgd = {"type": "sgd", "lr": 8, "schedule": {"type": "linear"}}
+    spec = {"optimizers": [sgd], "steps": 4, "changes": [{"step": 2, "set": {"lr": 4}}]}
+    preview = api.post("/api/preview/rates", json=spec).json()
+    assert preview == {"step": [0, 1, 2, 3, 4], "lr": [[8, 6, 2, 1, 0]]}

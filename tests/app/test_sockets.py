@@ -1,0 +1,106 @@
+import json
+
+import psutil
+from client import RACE, assert_rows, slow_race, strict, until
+
+
+def answer(socket):
+    """The messages up to the next end or error."""
+    messages = [strict(socket.recv(90))]
+    while messages[-1]["type"] == "steps":
+        messages.append(strict(socket.recv(90)))
+    return messages
+
+
+def test_a_viewer_follows_a_run_as_it_is_computed(api):
+    spec = slow_race(15_000)
+    created = api.create(spec, wait=False)
+    assert created["status"] == "queued"
+    *batches, end = api.stream(created["id"])
+    assert_rows(batches, spec)
+    assert end == {"type": "end", **api.run(created["id"])}
+
+
+def test_a_viewer_resumes_from_any_step(api):
+    run_id = api.create(RACE)["id"]
+    for first in (1, 137, 200):
+        assert_rows(api.stream(run_id, first), RACE, first)
+    assert [message["type"] for message in api.stream(run_id, 201)] == ["end"]
+
+
+def test_messages_of_a_long_replay_stay_small(api):
+    # Every number is about as long as a number can be.
+    problem = {"type": "formula", "formula": "-1e-7(x^2+y^2)", "start": [-7e-105 / 3] * 2}
+    sgd = {"type": "sgd", "lr": 1e-105, "schedule": {"type": "cosine"}}
+    run_id = api.create({"problem": problem, "optimizers": [sgd], "steps": 100_000})["id"]
+    with api.socket(f"/api/runs/{run_id}/stream") as socket:
+        messages = list(socket)
+    assert 200 * 1024 < max(map(len, messages)) < 256 * 1024
+    assert sum(len(json.loads(message).get("step", ())) for message in messages) == 100_001
+
+
+def test_a_viewer_that_stops_reading_holds_up_nobody_and_costs_no_memory(api, server):
+    spec = RACE | {"steps": 600_000}  # About 130 MB of JSON.
+    run_id = api.create(spec)["id"]
+    process = psutil.Process(server.process.pid)
+    before = process.memory_info().rss
+    with api.socket(f"/api/runs/{run_id}/stream", max_queue=1, close_timeout=0.1):
+        with api.socket(f"/api/runs/{run_id}/stream") as reader:
+            sizes = [len(message) for message in reader]
+        assert sum(sizes) > 120e6
+        assert process.memory_info().rss - before < 30e6
+    api.delete(f"/api/runs/{run_id}")
+
+
+def test_live_answers_each_spec_and_stores_nothing(api):
+    stored = api.get("/api/runs").json()
+    with api.socket("/api/live") as socket:
+        for request, spec in enumerate([RACE, RACE | {"steps": 50_000, "seed": 3}]):
+            socket.send(json.dumps(spec))
+            messages = answer(socket)
+            assert {message["request"] for message in messages} == {request}
+            assert_rows(messages, spec)
+            assert (messages[-1]["type"], messages[-1]["status"]) == ("end", "done")
+            assert messages[-1]["results"][0]["steps"] == spec["steps"]
+    assert api.get("/api/runs").json() == stored
+
+
+def test_a_newer_spec_replaces_the_race_under_way(api):
+    with api.socket("/api/live") as socket:
+        socket.send(json.dumps(slow_race(10_000_000)))
+        assert strict(socket.recv(90))["request"] == 0
+        for _ in range(30):
+            socket.send(json.dumps(slow_race(10_000_000)))
+        socket.send(json.dumps(RACE))
+        messages = answer(socket)
+    requests = [message["request"] for message in messages]
+    assert requests == sorted(requests)
+    assert_rows([message for message in messages if message["request"] == 31], RACE)
+
+
+def test_a_bad_spec_is_answered_and_the_socket_lives_on(api):
+    bad = ['{"optimizers": [{"type": "sgd", "lr": NaN}]}', "{", "", "[]", b"\xff\xfe\xfd"]
+    with api.socket("/api/live") as socket:
+        errors = []
+        for message in bad:
+            socket.send(message)
+            errors += answer(socket)
+        socket.send(json.dumps(RACE).encode())
+        assert answer(socket)[-1]["request"] == len(bad)
+    assert [(e["type"], e["request"]) for e in errors] == [("error", n) for n in range(len(bad))]
+    assert errors[0]["detail"][0]["field"] == "optimizers.0.lr"
+    assert "not valid JSON" in errors[1]["detail"][0]["msg"]
+
+
+def test_dropped_sockets_leave_nothing_behind(api, server):
+    paused = api.under_way(slow_race(5_000_000))
+    api.post(f"/api/runs/{paused}/pause")
+    process = psutil.Process(server.process.pid)
+    before = process.num_fds()
+    for n in range(100):
+        path = "/api/live" if n % 2 else f"/api/runs/{paused}/stream?from=4000000"
+        with api.socket(path, close_timeout=0) as socket:
+            socket.send(json.dumps(RACE | {"steps": 10_000_000}))
+    until(lambda: process.num_fds() <= before)
+    until(lambda: process.cpu_percent(0.3) < 10)  # No race is still being computed.
+    api.delete(f"/api/runs/{paused}")

@@ -1,0 +1,79 @@
+"""`optiplay run`."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from client import RACE, assert_rows, strict
+from reference import table
+from serving import COMMAND
+
+from optiplay.app.cli import main
+from optiplay.engine import run
+
+LABEL = "[red]<b>a</b> & x<y"
+
+
+@pytest.fixture
+def spec_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "spec.json").write_text(json.dumps(RACE))
+    return tmp_path / "spec.json"
+
+
+def test_a_race_from_standard_input_with_a_table_and_three_files(tmp_path):
+    spec = RACE | {"optimizers": [{"type": "adam", "label": LABEL}, {"type": "sgd", "lr": 99}]}
+    command = [COMMAND, "run", "-", "-o", "r.csv", "-o", "r.json", "--output", "r.HTML"]
+    done = subprocess.run(
+        command, input=json.dumps(spec), capture_output=True, text=True, cwd=tmp_path, check=True
+    )
+    results = run(spec).results
+    assert "100%" in done.stderr
+    assert f"{LABEL}: Reached the step limit" in done.stdout
+    assert f"{results[0].loss[-1]:.7g}" in done.stdout
+    assert "diverged" in done.stdout
+
+    assert_rows(strict((tmp_path / "r.json").read_text())["batches"], spec)
+    rows = np.loadtxt(tmp_path / "r.csv", delimiter=",", skiprows=1, usecols=range(3, 8))
+    assert np.array_equal(rows, np.vstack([table(result) for result in results]))
+    page = (tmp_path / "r.HTML").read_text()
+    assert "plotly.js v" in page
+    assert "<script src" not in page
+    assert '"showSendToCloud": false' in page
+    assert "a\\u003c" not in page
+    assert "[red]&lt;b&gt;a&lt;" in page
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_saved_on_windows_reads_like_a_clean_one(spec_file, encoding):
+    spec = RACE | {"problem": {"type": "formula", "formula": "x²+y²"}}
+    text = json.dumps(spec, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    spec_file.write_bytes(text.encode(encoding))
+    main(["run", "spec.json", "-o", "out.json"])
+    assert_rows(strict(spec_file.with_name("out.json").read_text())["batches"], spec)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "words"),
+    [
+        (["missing.json"], None, "missing.json: No such file"),
+        (["spec.json"], '{"steps": -1}', "spec.json: steps: Input should be greater"),
+        (["spec.json"], '{\n\n"steps" 1}', "line 3"),
+        (["spec.json"], " " * 2**20 + "{}", "at most 1,048,576 bytes"),
+        (["spec.json", "-o", "out.png"], None, "must end in one of .csv"),
+        (["spec.json", "-o", "no/out.csv"], None, "there is no folder"),
+        (["spec.json", "-o", "spec.json"], None, "overwrite the spec"),
+        (["spec.json", "--device", "cuda"], None, "CUDA was asked for"),
+    ],
+    ids=lambda x: str(x)[:30],
+)
+def test_bad_input_is_one_clear_line(spec_file, capsys, monkeypatch, arguments, content, words):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    if content:
+        spec_file.write_text(content)
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", *arguments])
+    [line] = capsys.readouterr().err.splitlines()
+    assert words in line

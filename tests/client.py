@@ -1,0 +1,101 @@
+"""Shorthands for talking to a test server."""
+
+import json
+import time
+
+import httpx
+import numpy as np
+from reference import table
+from websockets.sync.client import connect
+
+from optiplay.engine import run
+
+RACE = {
+    "problem": {"type": "formula", "formula": "0.1x^2 + 2y^2", "start": [-5, -2], "noise": 0.1},
+    "optimizers": [
+        {"type": "sgd", "lr": 0.4, "label": "Plain"},
+        {"type": "adam", "lr": 0.1, "schedule": {"type": "cosine", "warmup_steps": 10}},
+    ],
+    "steps": 200,
+}
+
+
+def slow_race(steps):
+    """Each step makes 100 trials that all fail, so the run takes seconds and few megabytes."""
+    formula = "abs(x) + 1e-9(" + "+".join(f"sin({k}y)" for k in range(1, 9)) + ")"
+    return {
+        "problem": {"type": "formula", "formula": formula, "start": [0.5, 1], "noise": 0.1},
+        "optimizers": [
+            {"type": "armijo", "lr": 1e9, "max_trials": 100, "shrink": 0.99},
+            {"type": "adam", "schedule": {"type": "cosine"}},
+        ],
+        "steps": steps,
+    }
+
+
+def strict(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} in JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def rows_of(batches, optimizer):
+    """One optimizer's batches as (steps, table), in the order they came."""
+    own = [b for b in batches if b.get("optimizer") == optimizer and b["step"]]
+    steps = [step for batch in own for step in batch["step"]]
+    columns = ("loss", "lr", "grad_norm", "params")
+    return steps, np.vstack([np.column_stack([b[name] for name in columns]) for b in own])
+
+
+def assert_rows(batches, spec, first=0):
+    """`batches` hold each row of `spec` from step `first`, once, in order and bit for bit."""
+    for optimizer, result in enumerate(run(spec).results):
+        steps, rows = rows_of(batches, optimizer)
+        assert steps == list(range(first, result.steps + 1))
+        assert np.array_equal(rows, table(result)[first:])
+
+
+class Client(httpx.Client):
+    def __init__(self, server):
+        super().__init__(base_url=server.url, timeout=120, trust_env=False)
+        self.server = server
+
+    def socket(self, path, **options):
+        return connect(self.server.socket_url(path), proxy=None, **options)
+
+    def create(self, spec, wait=True):
+        response = self.post("/api/runs", params={"wait": wait}, json=spec)
+        assert response.status_code == 201, response.text
+        return strict(response.text)
+
+    def run(self, run_id):
+        return strict(self.get(f"/api/runs/{run_id}").text)
+
+    def under_way(self, spec):
+        """The id of a new run, once it has some rows."""
+        run_id = self.create(spec, wait=False)["id"]
+        until(lambda: self.run(run_id)["results"][0]["steps"])
+        return run_id
+
+    def stream(self, run_id, first=0):
+        with self.socket(f"/api/runs/{run_id}/stream?from={first}") as socket:
+            return [strict(message) for message in socket]
+
+    def pages(self, run_id, limit=10_000):
+        pages = []
+        for optimizer in range(len(self.run(run_id)["results"])):
+            first = 0
+            while first is not None:
+                query = {"optimizer": optimizer, "from": first, "limit": limit}
+                pages.append(strict(self.get(f"/api/runs/{run_id}/steps", params=query).text))
+                first = pages[-1]["next"]
+        return pages

@@ -1,0 +1,127 @@
+import json
+import pickle
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from optiplay.engine import Spec, run
+from optiplay.engine.catalog import catalog
+
+
+def adam(**settings):
+    return {"optimizers": [{"type": "adam", **settings}]}
+
+
+def change(**fields):
+    return {"changes": [{"step": 1, "set": {}, **fields}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "field", "words"),
+    [
+        (adam(lr=float("nan")), "optimizers.0.lr", "finite"),
+        (adam(lr=True), "optimizers.0.lr", "valid number"),
+        (adam(lr="0.1"), "optimizers.0.lr", "valid number"),
+        (adam(lr=10**400), "optimizers.0.lr", "number"),
+        (adam(lr=-1), "optimizers.0.lr", "greater than or equal to 0"),
+        (adam(beta1=1), "optimizers.0.beta1", "less than 1"),
+        (adam(amsgrad=1), "optimizers.0.amsgrad", "boolean"),
+        (adam(beta_1=0.5), "optimizers.0.beta_1", "Did you mean 'beta1'"),
+        (adam(type="Adam"), "optimizers.0.type", "Did you mean 'adam'"),
+        (adam(type=["adam"]), "optimizers.0.type", "Unknown type"),
+        (adam(label="x" * 81), "optimizers.0.label", "at most 80"),
+        (adam(clip_low=1, clip_high=0), "optimizers.0.clip_high", "below clip_low"),
+        (adam(schedule="cosine"), "optimizers.0.schedule", "Expected an object"),
+        (adam(schedule={"period": 3}), "optimizers.0.schedule.type", "missing"),
+        (adam(schedule={"type": "step", "period": 0}), "optimizers.0.schedule.period", "than 0"),
+        ({"optimizers": []}, "optimizers", "at least 1"),
+        ({"optimizers": [{"type": "sgd"}] * 17}, "optimizers", "at most 16"),
+        ({"optimizers": [{"type": "sgd"}] * 3, "steps": 10**7}, "steps", "20,000,000 rows"),
+        ({"steps": 0}, "steps", "greater than or equal to 1"),
+        ({"steps": 2.5}, "steps", "integer"),
+        ({"steps": 5, "epochs": 5}, "epochs", "not both"),
+        ({"version": 2}, "version", "should be 1"),
+        ({"problem": {"type": "formula"}}, "problem.formula", "required"),
+        ({"problem": {"type": "booth", "start": [1, 2, 3]}}, "problem.start", "at most 2"),
+        ({"problem": {"type": "booth", "start": [1e200, 0]}}, "problem.start", "too large"),
+        (
+            {"problem": {"type": "plateau", "start": [1e99, 0]}, "dtype": "float32"},
+            "problem.start",
+            "float32",
+        ),
+        (change(step=201), "changes.0.step", "past the end"),
+        (change(optimizer=1), "changes.0.optimizer", "no optimizer 1"),
+        (change(set={"lr": -1}), "changes.0.set.lr", "greater"),
+        (change(set={"momentum": 0.5}), "changes.0.set.momentum", "no such setting"),
+        (change(set={"type": "sgd"}), "changes.0.set.type", "cannot change"),
+    ],
+)
+def test_a_bad_spec_names_the_field_and_the_cause(spec, field, words):
+    with pytest.raises(ValidationError) as raised:
+        run(spec)
+    error = raised.value.errors()[0]
+    assert ".".join(map(str, error["loc"])) == field
+    assert words in error["msg"]
+
+
+def test_numbers_as_people_write_them():
+    problem = {"type": "booth", "start": np.array([1, 2])}
+    spec = Spec(problem=problem, steps=1e3, seed=np.int64(4), **adam(lr=np.float32(0.5)))
+    assert (spec.steps, spec.seed, spec.problem.start, spec.optimizers[0].lr) == (
+        1000,
+        4,
+        (1, 2),
+        0.5,
+    )
+
+
+def test_on_a_surface_an_epoch_is_a_step():
+    assert run({"epochs": 7}).results[0].steps == 7
+
+
+@pytest.mark.parametrize("length", [{"steps": 9}, {"epochs": 9}])
+def test_a_spec_survives_json_and_pickle(length):
+    parts = catalog()
+    optimizers = [
+        {"type": optimizer["type"], "schedule": {"type": schedule["type"]}}
+        for optimizer, schedule in zip(parts["optimizers"], parts["schedules"] * 2, strict=False)
+    ]
+    spec = Spec(optimizers=optimizers, **change(set={"lr": np.float32(0.5)}), **length)
+    assert Spec(**json.loads(spec.model_dump_json())) == spec
+    assert pickle.loads(pickle.dumps(spec)) == spec
+
+
+def test_labels_tell_repeats_apart():
+    labels = [None, "Adam 2", " ", None]
+    spec = Spec(optimizers=[{"type": "adam", "label": label} for label in labels])
+    assert spec.labels() == ["Adam", "Adam 2", "Adam 3", "Adam 4"]
+
+
+def test_the_catalogue_has_all_that_a_form_needs():
+    parts = catalog()
+    assert [len(parts[k]) for k in ("optimizers", "schedules", "problems")] == [15, 15, 13]
+    assert "$ref" not in json.dumps(parts)
+    for entry in parts["optimizers"] + parts["schedules"] + parts["problems"]:
+        assert entry["title"]
+        assert entry["summary"].endswith(".")
+        for name, field in entry["schema"]["properties"].items():
+            assert name == "type" or field["description"].endswith(".")
+            if (slider := field["x-ui"].get("slider")) and field["default"]:
+                assert slider["min"] <= field["default"] <= slider["max"], (entry["type"], name)
+    for entry in parts["optimizers"] + parts["schedules"]:
+        shown = "".join(ElementTree.fromstring(f"<p>{entry['equation']}</p>").itertext())
+        assert shown
+        assert "\\" not in shown
+
+
+def test_the_engine_needs_no_web_library():
+    code = "import sys, optiplay.engine.catalog; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert "optiplay.engine.spec" in loaded.stdout.split()
+    assert not {"fastapi", "starlette", "uvicorn", "optiplay.app"} & set(loaded.stdout.split())
