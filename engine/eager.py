@@ -47,19 +47,20 @@ class EagerRunner(Runner):
         return _at_rest(self._stepper.start(self._tensor(w).to(self.dtype)))
 
     def run(
-        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None
-    ) -> tuple[Floats, Arrays]:
+        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None, rows: Floats
+    ) -> tuple[int, Arrays]:
         now = {name: self._tensor(values).to(self.dtype) for name, values in frame.items()}
         lrs = self._tensor(rates)
         ts = t + torch.arange(len(rates), dtype=torch.float64, device=self.device)
         jitter = (torch.zeros_like(lrs) if noise is None else self._tensor(noise)).to(self.dtype)
-        rows = []
+        seen = []
         for n in range(len(rates)):
             now = step_lanes(self._stepper, now, lrs[n], ts[n], jitter[n])
             # The verdict borrows the rate's column, so one transfer brings back everything.
-            rows.append(torch.cat([now["loss"], now["verdict"], now["grad_norm"], now["w"]], dim=1))
+            seen.append(torch.cat([now["loss"], now["verdict"], now["grad_norm"], now["w"]], dim=1))
             if n % self.stride == self.stride - 1 and now["verdict"].item():
                 break
-        table = torch.cat(rows).double().cpu().numpy()
+        table = torch.cat(seen).double().cpu().numpy()
         count = int((table[:, 1] == Verdict.GOING).sum()) + int(table[-1, 1] == Verdict.CONVERGED)
-        return table[:count], _at_rest(now)
+        rows[:count] = table[:count]
+        return count, _at_rest(now)

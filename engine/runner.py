@@ -34,10 +34,10 @@ class Runner(ABC):
 
     @abstractmethod
     def run(
-        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None
-    ) -> tuple[Floats, Arrays]:
+        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None, rows: Floats
+    ) -> tuple[int, Arrays]:
         """Make updates t, t + 1, … at `rates` until they run out or there is a verdict.
 
-        Returns a row for each update that stayed finite, with the rate's column left unset, and
-        the frame afterwards.
+        Each update that stays finite fills one of `rows`, but for the rate's column. Returns their
+        number, and the frame afterwards.
         """

@@ -18,7 +18,7 @@ from .kernels.fused import FusedRunner, rule_kernel
 from .kernels.trace import Untraceable
 from .optimizers import Optimizer
 from .problems.noise import gradient_noise
-from .rows import GRAD_NORM, LOSS, LR, PARAMS, Batch
+from .rows import GRAD_NORM, LOSS, LR, PARAMS, WIDTH, Batch
 from .runner import Arrays, Runner
 from .spec import Spec
 from .stepper import Verdict
@@ -44,9 +44,17 @@ class _Lane:
         self._spec, self._timeline, self._device = spec, timeline, device
         self.racer = racer
         self.path = racer.path or self._best_path()
-        self.first = racer.steps + 1 if racer.frame else 0
-        self.rows: list[Floats] = []
+        self._first = racer.steps + 1 if racer.frame else 0
+        self._rows = np.empty((0, WIDTH))
         self._runner: Runner | None = None
+
+    def reserve(self, limit: int) -> None:
+        """Make room for the rows up to step `limit`."""
+        self._rows = np.empty((max(limit + 1 - self._first, 0), WIDTH))
+
+    def batch(self, optimizer: int) -> Batch:
+        """The rows made in this slice."""
+        return Batch(optimizer, self._first, self._rows[: self.racer.steps + 1 - self._first])
 
     def _best_path(self) -> Path:
         try:
@@ -61,12 +69,11 @@ class _Lane:
             self._runner = _RUNNERS[self.path](self._spec, optimizer, self._device)
         return self._runner
 
-    def _record(self, rows: Floats, frame: Arrays, steps: int) -> None:
+    def _record(self, frame: Arrays, steps: int) -> None:
         verdict = Verdict(int(frame["verdict"].item()))
         self.racer = replace(self.racer, steps=steps, verdict=verdict, frame=frame, path=self.path)
-        if len(rows):
-            self.rows.append(rows)
-            last = rows[-1].tolist()
+        if steps >= self._first:
+            last = self._rows[steps - self._first].tolist()
             self.racer = replace(
                 self.racer, loss=last[LOSS], grad_norm=last[GRAD_NORM], params=tuple(last[PARAMS:])
             )
@@ -75,7 +82,8 @@ class _Lane:
         runner = self._runner_for(self._timeline.segment(0)[0])
         frame = runner.start(np.array([self._spec.problem.start]))
         rate = self._timeline.rates(0, 1)[None]
-        self._record(np.hstack([frame["loss"], rate, frame["grad_norm"], frame["w"]]), frame, 0)
+        self._rows[:1] = np.hstack([frame["loss"], rate, frame["grad_norm"], frame["w"]])
+        self._record(frame, 0)
 
     def _frame_for(self, runner: Runner) -> Arrays:
         """The frame, with fresh state where a change has added some or given it a new shape."""
@@ -97,9 +105,12 @@ class _Lane:
             runner = self._runner_for(optimizer)
             rates = self._timeline.rates(step, count + 1)
             t = step + optimizer.begin_step + 1
-            rows, frame = runner.run(self._frame_for(runner), t, rates[:-1], noise(step, count))
-            rows[:, LR] = rates[1 : len(rows) + 1]
-            self._record(rows, frame, step + len(rows))
+            rows = self._rows[step + 1 - self._first :]
+            made, frame = runner.run(
+                self._frame_for(runner), t, rates[:-1], noise(step, count), rows
+            )
+            rows[:made, LR] = rates[1 : made + 1]
+            self._record(frame, step + made)
 
 
 def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
@@ -114,6 +125,8 @@ def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Ba
     stride = min(_RUNNERS[lane.path].stride for lane in going)
     step = min(lane.racer.steps for lane in going)
     limit = min(step + max(budget.rows // len(going), 1), spec.length)
+    for lane in going:
+        lane.reserve(limit)
 
     @lru_cache(maxsize=1)
     def noise(first: int, count: int) -> Floats | None:
@@ -128,11 +141,7 @@ def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Ba
         if time.perf_counter() - began > budget.seconds / 4:
             break
         stride *= 4
-    batches = [
-        Batch(index, lane.first, np.concatenate(lane.rows))
-        for index, lane in enumerate(lanes)
-        if lane.rows
-    ]
+    batches = [batch for k, lane in enumerate(lanes) if len((batch := lane.batch(k)).rows)]
     return batches, replace(checkpoint, racers=tuple(lane.racer for lane in lanes))
 
 

@@ -10,7 +10,10 @@ import torch
 
 from .blocks import BLOCK, Floats, from_blocks
 from .optimizers import Optimizer
+from .schedules import Constant
 from .settings import refusal
+
+_STEADY = Constant()
 
 
 def _changed(optimizer: Optimizer, values: Mapping[str, Any]) -> Optimizer:
@@ -57,7 +60,10 @@ class Timeline:
         while first < end:
             optimizer, stop = self.segment(first)
             stop = min(stop, end)
-            parts.append(from_blocks(partial(self._block, optimizer), first, stop - first))
+            if optimizer.schedule == _STEADY:
+                parts.append(np.full(stop - first, optimizer.lr))
+            else:
+                parts.append(from_blocks(partial(self._block, optimizer), first, stop - first))
             first = stop
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

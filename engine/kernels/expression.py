@@ -1,19 +1,22 @@
 """Scalar expression graphs: the common form of surfaces and of traced update rules."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
+TESTS = ("lt", "le", "eq", "ne", "logical_and", "logical_or", "logical_not")
+"""The operations whose result is true or false."""
+
 OPERATIONS: dict[str, Callable[..., Tensor]] = {
     name: getattr(torch, name)
     for name in (
         *("add", "sub", "mul", "div", "neg", "pow", "abs", "maximum", "minimum", "where"),
-        *("sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan"),
+        *("sqrt", "exp", "expm1", "log", "sin", "cos", "tan", "asin", "acos", "atan"),
         *("sinh", "cosh", "tanh"),
-        *("lt", "le", "eq", "ne", "logical_and", "logical_or", "logical_not"),
+        *TESTS,
     )
 }
 """Each operation means what the torch function of its name does, in float64."""
@@ -92,17 +95,30 @@ def sign(x: Expr) -> Expr:
     return node("where", node("lt", 0, x), 1, node("where", node("lt", x, 0), -1, 0))
 
 
-def ordered(outputs: Iterable[Expr]) -> list[Expr]:
-    """Every node that `outputs` need, each after its arguments. Depth is not limited."""
+def ordered(outputs: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
+    """Every node that `outputs` need, each after its arguments. Depth is not limited.
+
+    The arguments of `known` nodes are not needed.
+    """
     done: dict[Expr, None] = {}
     stack = list(outputs)[::-1]
     while stack:
-        waiting = [arg for arg in stack[-1].args if arg not in done]
+        args = () if stack[-1] in known else stack[-1].args
+        waiting = [arg for arg in args if arg not in done]
         if waiting:
             stack.extend(reversed(waiting))
         else:
             done[stack.pop()] = None
     return list(done)
+
+
+def invariants(outputs: Iterable[Expr], fixed: Container[Expr]) -> list[Expr]:
+    """The numbers worth computing ahead: those that depend on `fixed` inputs alone."""
+    steady: dict[Expr, None] = {}
+    for n in ordered(outputs):
+        if n in fixed or (n.op not in ("input", "call") and all(a in steady for a in n.args)):
+            steady[n] = None
+    return [n for n in steady if n.args and n.op not in TESTS]
 
 
 class TorchProgram:

@@ -9,11 +9,10 @@ import torch
 
 from ..blocks import Floats
 from ..optimizers import Optimizer
-from ..rows import WIDTH
 from ..runner import Arrays, Runner
 from ..stepper import Frame, Stepper
 from . import loop, native
-from .expression import Expr
+from .expression import Expr, invariants
 from .surface import TracedSurface, surface_kernel, surface_registers
 from .trace import Traced, Untraceable
 
@@ -38,18 +37,23 @@ class RuleKernel:
         frame: dict[str, Any] = {
             name: Traced.input(name, shape, dtype) for name, shape in self.shapes.items()
         }
-        phases = {
-            "start": start,
-            "propose": stepper.propose(frame, given["lr"], given["t"], noise),
-            "trial": stepper.trial(frame) if stepper.searches else {},
-            "settle": stepper.settle(frame),
-        }
+        propose = stepper.propose(frame, given["lr"], given["t"], noise)
+        if stepper.searches:
+            phases = {"trial": stepper.trial(frame), "settle": stepper.settle(frame)}
+        else:  # With no search between them, the two are one function.
+            phases = {"trial": {}, "settle": {}}
+            propose |= stepper.settle(frame | propose)
+        phases |= {"start": start, "propose": propose}
+        functions = {name: self._elements(outputs, dtype) for name, outputs in phases.items()}
+        fixed = {given[name].items.item() for name in scalars if name not in ("lr", "t")}
+        ahead = invariants(functions["propose"].values(), fixed)
+        functions["prepare"] = {f"prepared {index}": n for index, n in enumerate(ahead)}
 
-        names = [*loop.HEAD, *(n.value for x in (given | frame).values() for n in x.items.flat)]
-        self.slots = {name: slot for slot, name in enumerate(dict.fromkeys(names))}
+        inputs = (n.value for x in (given | frame).values() for n in x.items.flat)
+        names = dict.fromkeys([*loop.HEAD, *inputs, *functions["prepare"]])
+        self.slots = {name: slot for slot, name in enumerate(names)}
         self.surface_slot = len(self.slots) + len(native.CALLS)
         self.calls = surface.calls
-        functions = {name: self._elements(outputs, dtype) for name, outputs in phases.items()}
         self.code = native.NativeCode(functions, self.slots, self.surface_slot)
 
     def _elements(self, outputs: Frame, dtype: torch.dtype) -> dict[str, Expr]:
@@ -108,6 +112,7 @@ class FusedRunner(Runner):
             registers.view(np.uint64)[kernel.surface_slot + native.CALLS[name]] = code.addresses[
                 "f"
             ]
+        loop.call(kernel.code.addresses["prepare"], registers)
         self._registers = registers
 
     def _frame(self) -> Arrays:
@@ -120,11 +125,10 @@ class FusedRunner(Runner):
         return self._frame()
 
     def run(
-        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None
-    ) -> tuple[Floats, Arrays]:
+        self, frame: Arrays, t: int, rates: Floats, noise: Floats | None, rows: Floats
+    ) -> tuple[int, Arrays]:
         for name, span in self._spans.items():
             self._registers[span] = frame[name].ravel()
-        rows = np.empty((len(rates), WIDTH))
         phases = self._kernel.code.addresses
         count = loop.run_steps(
             phases["propose"],
@@ -136,4 +140,4 @@ class FusedRunner(Runner):
             _NO_NOISE if noise is None else noise,
             rows,
         )
-        return rows[:count], self._frame()
+        return count, self._frame()

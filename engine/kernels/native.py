@@ -22,7 +22,7 @@ POINT, RESULTS, CONSTANTS = 0, 2, 5
 CALLS = {"evaluate": -2, "hessian": -1}
 """Just below a surface's registers, its callers find the addresses of its two functions."""
 
-_LIBM = ("exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+_LIBM = ("exp", "expm1", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
 _INSTRUCTIONS = {
     **{op: f"f{op} double {{0}}, {{1}}" for op in ("add", "sub", "mul", "div")},
     **{op: f"call double @{op}(double {{0}})" for op in _LIBM},
@@ -77,15 +77,15 @@ class _Printer:
         self.lines.append(f"call void {function}(ptr {self._address(self._surface)})")
         return [self._load(self._surface + slot) for slot in range(RESULTS, CONSTANTS)]
 
-    def assign(self, outputs: Mapping[str, Expr]) -> None:
+    def assign(self, outputs: Mapping[str, Expr], known: Mapping[Expr, str]) -> None:
         """Compute all of `outputs`, and only then store them: they may overwrite inputs."""
         names: dict[Expr, str] = {}
         results: dict[Expr, list[str]] = {}
-        for n in ordered(outputs.values()):
+        for n in ordered(outputs.values(), known):
             if n.op == "constant":
                 names[n] = "0x" + struct.pack(">d", n.value).hex()
-            elif n.op == "input":
-                names[n] = self._load(self._slots[n.value])
+            elif n.op == "input" or n in known:
+                names[n] = self._load(self._slots[known.get(n, n.value)])
             elif n.op == "call":
                 results[n] = self._call(n.value, [names[arg] for arg in n.args])
             elif n.op == "item":
@@ -113,11 +113,16 @@ class NativeCode:
         slots: Mapping[str, int],
         surface: int = 0,
     ) -> None:
-        """`slots` places each input and output; a called surface's registers start at `surface`."""
+        """`slots` places each input and output; a called surface's registers start at `surface`.
+
+        If there is a function `prepare`, it must run first: the others read its outputs instead of
+        computing them again.
+        """
+        prepared = {n: name for name, n in functions.get("prepare", {}).items()}
         text = list(_DECLARATIONS)
         for name, outputs in functions.items():
             printer = _Printer(slots, surface)
-            printer.assign(outputs)
+            printer.assign(outputs, {} if name == "prepare" else prepared)
             text += [
                 f"define void @{name}(ptr %registers) nounwind {{",
                 *printer.lines,

@@ -1,6 +1,6 @@
 """Adam and its relatives: running averages of the gradient and of its size."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -12,6 +12,11 @@ from .base import FirstOrder, Preset, State, Step
 FIRST_MOMENT = r"m \leftarrow \beta_1 m + (1 - \beta_1) g"
 MOMENTS = (FIRST_MOMENT, r"s \leftarrow \beta_2 s + (1 - \beta_2) g^2")
 CORRECTED = r"\hat{m} = \frac{m}{1 - \beta_1^t}, \quad \hat{s} = \frac{s}{1 - \beta_2^t}"
+
+
+def _one_minus_power(beta: Any, t: Tensor) -> Tensor:
+    """1 − βᵗ, without the cancellation near t = 1 or the slow underflow of a power later."""
+    return -torch.expm1(t * torch.log(beta))
 
 
 class WithMoments(FirstOrder):
@@ -35,7 +40,7 @@ class WithMoments(FirstOrder):
 
     def corrections(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """The share of each average that is data, not the zero it started from."""
-        return 1 - torch.pow(self.beta1, t), 1 - torch.pow(self.beta2, t)
+        return _one_minus_power(self.beta1, t), _one_minus_power(self.beta2, t)
 
 
 class Adam(WithMoments):
@@ -222,7 +227,7 @@ class RAdam(WithMoments):
         self.accumulate(step.g, state)
         c1, c2 = self.corrections(step.t)
         limit = 2 / (1 - self.beta2) - 1
-        rho = limit - 2 * step.t * torch.pow(self.beta2, step.t) / c2
+        rho = limit - 2 * step.t * (1 - c2) / c2
         rectifier = ((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho)).sqrt()
         adaptive = rectifier * c2.sqrt() / (state.s.sqrt() + self.eps)
         return step.w - step.lr / c1 * state.m * torch.where(rho > 5, adaptive, 1.0)

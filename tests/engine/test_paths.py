@@ -16,6 +16,7 @@ from optiplay.engine.kernels.fused import FusedRunner
 from optiplay.engine.optimizers import FirstOrder, Optimizer, State
 from optiplay.engine.problems import Surface
 from optiplay.engine.problems.terrain import TorchSurface
+from optiplay.engine.rows import WIDTH
 from optiplay.engine.stepper import Stepper
 
 RATES = {problem["type"]: problem["rates"] for problem in catalog()["problems"]}
@@ -41,9 +42,9 @@ def assert_steps_agree(problem, optimizer, device, dtype="float64", steps=8):
                 frame[key], expected[key], 0, tolerance * scale, err_msg=f"{key} at {n}"
             )
         if n < steps:
-            rows, expected = eager.run(frame, n + 1, rate, noise[n])
-            _, frame = fused.run(frame, n + 1, rate, noise[n])
-            assert len(rows) == 1
+            made, expected = eager.run(frame, n + 1, rate, noise[n], np.empty((1, WIDTH)))
+            _, frame = fused.run(frame, n + 1, rate, noise[n], np.empty((1, WIDTH)))
+            assert made == 1
 
 
 @devices
