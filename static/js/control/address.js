@@ -33,9 +33,12 @@ export function startAddress(pages) {
   const opening = store.state;
   /** @type {string | undefined} */
   let written;
+  /** The address as last read or written. Another one means that a `hashchange` is on its way. */
+  let known = location.hash;
 
   function read() {
-    const link = location.hash.slice(1);
+    known = location.hash;
+    const link = known.slice(1);
     const [section, id] = link.split("/");
     store.set({ page: pages.includes(section) ? section : "surfaces" });
     if (location.hash === written) return;
@@ -47,9 +50,10 @@ export function startAddress(pages) {
   function write() {
     const { page, experiment, view, runId } = store.state;
     const untouched = experiment === opening.experiment && view === opening.view && !runId;
-    if (page !== "surfaces" || untouched) return;
+    if (page !== "surfaces" || untouched || location.hash !== known) return;
     written = runId === null ? currentLink().hash : `#runs/${runId}`;
     history.replaceState(null, "", written);
+    known = location.hash;
   }
 
   load(opening.experiment, { view: opening.view });

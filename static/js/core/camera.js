@@ -10,7 +10,7 @@ const FOCAL = 1 / Math.tan(Math.PI / 8);
 const NEAREST = 0.05;
 
 /** @type {Camera} */
-export const HOME_CAMERA = { azimuth: -1.95, elevation: 0.72, distance: 2.05 };
+export const HOME_CAMERA = { azimuth: -1.95, elevation: 0.72, distance: 1.95 };
 
 /** @type {(camera: Camera, turn: number, tilt: number, factor?: number) => Camera} */
 export const orbit = ({ azimuth, elevation, distance }, turn, tilt, factor = 1) => ({

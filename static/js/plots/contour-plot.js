@@ -1,5 +1,6 @@
 /** @import { Projection } from "../core/tracing.js" */
 /** @import { Pair, Region } from "../core/types.js" */
+/** @import { State } from "../state.js" */
 import { lookAt, placeStart, shownRegion } from "../actions.js";
 import { roundTicks } from "../core/axes.js";
 import { startOf } from "../core/experiment.js";
@@ -10,14 +11,14 @@ import { stepOf } from "../core/race.js";
 import { along, extentOf, pan, rounded, spanOf, zoom } from "../core/region.js";
 import { onSheet } from "../core/tracing.js";
 import { catalog, store } from "../state.js";
-import { Component, h, swatch } from "../ui/dom.js";
+import { swatch } from "../ui/dom.js";
 import { hideTip, showTip } from "../ui/tip.js";
 import { gapBetween, onArrows, onGestures } from "./gestures.js";
 import { HeightKey } from "./height-key.js";
-import { Layer } from "./layer.js";
 import { drawText } from "./marks.js";
-import { paintCourse, paintRace, raceOnShow } from "./paths.js";
-import { drawFigure, paced } from "./plotly.js";
+import { raceOnShow } from "./paths.js";
+import { drawFigure } from "./plotly.js";
+import { RacePlot } from "./race-plot.js";
 
 const LEVELS = 22;
 /** The height at which the median loss lies: most of the levels go to the valleys. */
@@ -27,11 +28,8 @@ const HOVER_REACH = 10;
 const TICK_GAP = 100;
 
 /** The surface from above. A click or a drag moves the start; other drags pan, and a wheel zooms. */
-export class ContourPlot extends Component {
-  #backdrop = h("div", { class: "backdrop" });
+export class ContourPlot extends RacePlot {
   #key = new HeightKey();
-  #course = new Layer((context) => this.#paint(context, paintCourse, paintTicks));
-  #race = new Layer((context) => this.#paint(context, paintRace));
   /**
    * What Plotly last drew. Until it has drawn a new region, the old picture is moved into place.
    *
@@ -39,38 +37,27 @@ export class ContourPlot extends Component {
    */
   #drawn = null;
 
-  /** @returns {Projection | null} */
-  get #projection() {
+  /**
+   * @override
+   * @returns {Projection | null}
+   */
+  get projection() {
     const { state } = store;
-    if (!state.surface || state.view.mode !== "contour") return null;
+    if (!state.surface || this.hidden) return null;
     const region = shownRegion(state, state.surface.home);
-    return { region, sheet: this.#race.size, lift: (point) => point };
+    return { region, sheet: this.size, lift: (point) => point };
   }
 
   /** @override */
   build() {
-    this.append(this.#backdrop, this.#course.canvas, this.#race.canvas, this.#key);
-    const redraw = paced(this, () => this.#drawSurface(), 0.5);
-    this.watch(["surface", "theme"], redraw);
-    this.watchSize(() => {
-      this.#course.resize();
-      this.#race.resize();
-      this.#moveBackdrop();
-      redraw();
-    });
-    this.watch(["race", "surface", "view", "experiment", "faults", "theme", "spotlight"], () => {
-      this.#moveBackdrop();
-      this.#course.invalidate();
-      this.#race.invalidate();
-    });
-    this.watch(["position", "hoverStep"], this.#race.invalidate);
-
+    super.build();
+    this.append(this.#key);
     onGestures(this, {
       tap: (point) => this.#placeStart(point),
       drag: (point) =>
         this.#isOnStart(point) ? (to) => this.#placeStart(to) : (_, by) => this.#pan(by),
       zoom: (factor, about) => {
-        const projection = this.#projection;
+        const projection = this.projection;
         if (projection) lookAt(zoom(projection.region, factor, inPlane(projection, about)));
       },
       hover: (point, event) => this.#hover(point, event),
@@ -85,7 +72,7 @@ export class ContourPlot extends Component {
 
   /** Where the start is on the plot. */
   get #start() {
-    const projection = this.#projection;
+    const projection = this.projection;
     const { problem } = store.state.experiment.spec;
     return projection && onSheet(projection, ...startOf(problem, catalog));
   }
@@ -98,7 +85,7 @@ export class ContourPlot extends Component {
 
   /** @param {Pair} point */
   #placeStart([left, top]) {
-    const projection = this.#projection;
+    const projection = this.projection;
     if (!projection) return;
     const { region, sheet } = projection;
     const point = inPlane(projection, [clamp(left, 2, sheet[0] - 2), clamp(top, 2, sheet[1] - 2)]);
@@ -107,7 +94,7 @@ export class ContourPlot extends Component {
 
   /** @param {Pair} by In pixels. */
   #pan([right, down]) {
-    const projection = this.#projection;
+    const projection = this.projection;
     if (!projection) return;
     const unit = spanOf(projection.region.x) / projection.sheet[0];
     lookAt(pan(projection.region, [-right * unit, down * unit]));
@@ -118,7 +105,7 @@ export class ContourPlot extends Component {
    * @param {PointerEvent} event
    */
   #hover(point, event) {
-    const projection = this.#projection;
+    const projection = this.projection;
     const onStart = point !== null && this.#isOnStart(point);
     this.classList.toggle("on-start", onStart);
     const found = point && projection && !onStart ? nearestStep(projection, point) : null;
@@ -134,20 +121,29 @@ export class ContourPlot extends Component {
   }
 
   /**
+   * @override
    * @param {CanvasRenderingContext2D} context
-   * @param {(typeof paintRace)[]} painters
+   * @param {State} state
+   * @param {Projection} projection
    */
-  #paint(context, ...painters) {
-    const projection = this.#projection;
-    if (projection) for (const paint of painters) paint(context, store.state, projection);
+  paintStill(context, state, projection) {
+    super.paintStill(context, state, projection);
+    paintTicks(context, state, projection);
   }
 
-  async #drawSurface() {
+  /** @override */
+  refresh() {
+    super.refresh();
+    this.#moveBackdrop();
+  }
+
+  /** @override */
+  async drawSurface() {
     const { surface, theme } = store.state;
     if (!surface) return;
     const scale = heightScale(surface.z, MEDIAN_HEIGHT);
     const extent = extentOf(surface);
-    const size = this.#race.size;
+    const size = this.size;
     const contour = {
       type: "contour",
       z: heightsOf(surface.z, scale),
@@ -156,7 +152,7 @@ export class ContourPlot extends Component {
       colorscale: colourScale(INKS[theme].heights),
       showscale: false,
     };
-    await drawFigure(this.#backdrop, [contour], {
+    await drawFigure(this.backdrop, [contour], {
       xaxis: { visible: false, range: [0, surface.x.length - 1] },
       yaxis: { visible: false, range: [0, surface.y.length - 1] },
     });
@@ -166,13 +162,13 @@ export class ContourPlot extends Component {
   }
 
   #moveBackdrop() {
-    const projection = this.#projection;
+    const projection = this.projection;
     if (!projection || !this.#drawn) return;
     const { extent, size } = this.#drawn;
     const [left, top] = onSheet(projection, extent.x[0], extent.y[1]);
     const [right, bottom] = onSheet(projection, extent.x[1], extent.y[0]);
     const matrix = [(right - left) / size[0], 0, 0, (bottom - top) / size[1], left, top];
-    this.#backdrop.style.transform = `matrix(${matrix.map((entry) => entry.toFixed(4))})`;
+    this.backdrop.style.transform = `matrix(${matrix.map((entry) => entry.toFixed(4))})`;
   }
 }
 
@@ -201,7 +197,7 @@ function nearestStep(projection, point) {
   return nearest;
 }
 
-/** @type {typeof paintRace} */
+/** @type {RacePlot["paintStill"]} */
 function paintTicks(context, { theme }, projection) {
   const { region, sheet } = projection;
   const style = { fill: INKS[theme].text, rim: "transparent" };

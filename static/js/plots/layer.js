@@ -40,8 +40,7 @@ export class Layer {
     context.reset();
     context.scale(this.canvas.width / width, this.canvas.height / height);
     context.font = this.#font;
-    context.lineCap = "round";
-    context.lineJoin = "round";
+    context.lineJoin = "bevel";
     this.#paint(context, this.size);
   }
 }

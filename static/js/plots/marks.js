@@ -38,7 +38,7 @@ export function drawMark(context, shape, at, { fill, rim, radius }) {
   path.closePath();
   context.save();
   context.translate(...at);
-  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: 3.5 });
+  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: 3.5, lineJoin: "round" });
   context.stroke(path);
   context.fill(path);
   context.restore();

@@ -85,7 +85,7 @@ function strokeTrail(context, traced, { fill, rim, weight, dashed }) {
   }
   context.save();
   context.globalAlpha *= 0.6;
-  Object.assign(context, { strokeStyle: rim, lineWidth: weight + 2, lineJoin: "bevel" });
+  Object.assign(context, { strokeStyle: rim, lineWidth: weight + 2 });
   context.stroke(path);
   context.restore();
   context.save();
@@ -154,7 +154,7 @@ export function paintRace(context, state, projection) {
     const { track, colour, label } = runner;
     const fill = seriesColour(colour, theme);
     const opacity = opacityOf(state, runner);
-    const traced = trace(track, position, projection, 5 * weight);
+    const traced = trace(track, position, projection, 3.5 * weight);
     context.globalAlpha = opacity;
     strokeTrail(context, traced, { fill, rim, weight, dashed: isDashed(colour) });
 

@@ -11,11 +11,10 @@ import { oneAtATime } from "../core/pacing.js";
 import { colourScale, INKS } from "../core/palette.js";
 import { extentOf, fractionAlong, spanOf } from "../core/region.js";
 import { store } from "../state.js";
-import { Component, h } from "../ui/dom.js";
+import { h } from "../ui/dom.js";
 import { onArrows, onGestures } from "./gestures.js";
-import { Layer } from "./layer.js";
-import { paintCourse, paintRace } from "./paths.js";
-import { drawFigure, fontFamily, Plotly, paced, smallText } from "./plotly.js";
+import { drawFigure, fontFamily, Plotly, smallText } from "./plotly.js";
+import { RacePlot } from "./race-plot.js";
 
 const MEDIAN_HEIGHT = 0.45;
 const BOX_HEIGHT = 0.42;
@@ -42,30 +41,16 @@ const sceneCamera = (camera) => ({
  * The surface in 3-D. The camera lives in the store and both Plotly and the canvases follow it, so
  * nothing that arrives can move it.
  */
-export class ReliefPlot extends Component {
-  #backdrop = h("div", { class: "backdrop" });
-  #course = new Layer((context) => this.#paint(context, paintCourse));
-  #race = new Layer((context) => this.#paint(context, paintRace));
+export class ReliefPlot extends RacePlot {
   /** @type {{region: Region, box: Triple, scale: HeightScale, z: Samples["z"]} | null} */
   #drawn = null;
 
   /** @override */
   build() {
-    this.append(this.#backdrop, this.#course.canvas, this.#race.canvas);
-    const redraw = paced(this, () => this.#drawSurface(), 1);
-    this.watch(["surface", "theme"], redraw);
-    this.watchSize(() => {
-      this.#course.resize();
-      this.#race.resize();
-      redraw();
-    });
-    this.watch(["race", "view", "experiment", "faults", "theme", "spotlight"], () =>
-      this.#invalidate(),
-    );
-    this.watch(["position", "hoverStep"], this.#race.invalidate);
+    super.build();
     const aim = oneAtATime(async () => {
       const update = { "scene.camera": sceneCamera(store.state.view.camera) };
-      if (this.#drawn) await Plotly.relayout(this.#backdrop, update);
+      if (this.#drawn) await Plotly.relayout(this.backdrop, update);
     });
     this.watchValue(["view"], ({ view }) => view.camera, aim);
 
@@ -78,21 +63,12 @@ export class ReliefPlot extends Component {
     onArrows(this, "3-D plot. Arrow keys turn it.", ([right, up]) => move(-right / 10, -up / 10));
   }
 
-  #invalidate() {
-    this.#course.invalidate();
-    this.#race.invalidate();
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context
-   * @param {typeof paintRace} paint
-   */
-  #paint(context, paint) {
-    const { state } = store;
-    if (!this.#drawn || state.view.mode !== "relief") return;
+  /** @override */
+  get projection() {
+    if (!this.#drawn || this.hidden) return null;
     const { region, box, scale, z } = this.#drawn;
-    const sheet = this.#race.size;
-    const toScreen = projector(state.view.camera, sheet);
+    const sheet = this.size;
+    const toScreen = projector(store.state.view.camera, sheet);
     /** @type {Projection["lift"]} */
     const lift = ([left, top], loss) => {
       const [across, up] = [left / sheet[0], 1 - top / sheet[1]];
@@ -101,10 +77,11 @@ export class ReliefPlot extends Component {
       const height = loss === null ? sampled() : scale.height(loss);
       return toScreen([(across - 0.5) * box[0], (up - 0.5) * box[1], (height - 0.5) * box[2]]);
     };
-    paint(context, state, { region, sheet, lift });
+    return { region, sheet, lift };
   }
 
-  async #drawSurface() {
+  /** @override */
+  async drawSurface() {
     const { surface, theme, view } = store.state;
     if (!surface) return;
     const inks = INKS[theme];
@@ -122,7 +99,8 @@ export class ReliefPlot extends Component {
       title: { text: title },
       tickvals,
       ticktext,
-      gridcolor: inks.contour,
+      tickangle: 0,
+      gridcolor: inks.floor,
       zeroline: false,
       showspikes: false,
     });
@@ -131,7 +109,7 @@ export class ReliefPlot extends Component {
       const places = ticks.map((tick) => fractionAlong(region[name], tick));
       return axis(name, places, ticks.map(tickLabel));
     });
-    const losses = [0.5, 1].map((height) => brief(scale.loss(height), 2));
+    const losses = [0.5, 1].map((height) => brief(scale.loss(height), 3));
     const relief = {
       type: "surface",
       x: surface.x.map((x) => fractionAlong(region.x, x)),
@@ -156,9 +134,9 @@ export class ReliefPlot extends Component {
     const font = { family: fontFamily(), size: smallText(), color: inks.muted };
     // A static plot would be drawn once as an image, and could not follow the camera.
     const config = { staticPlot: false, plotGlPixelRatio: Math.min(devicePixelRatio, 2) };
-    await drawFigure(this.#backdrop, [relief], { scene, font }, config);
+    await drawFigure(this.backdrop, [relief], { scene, font }, config);
     this.#drawn = { region, box, scale, z };
-    this.#invalidate();
+    this.refresh();
   }
 }
 

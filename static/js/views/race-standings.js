@@ -9,14 +9,15 @@ import { arrange, Component, h, setText, spotlights, swatch } from "../ui/dom.js
 const REFRESH_MS = 100;
 
 /**
- * How an optimizer's run ended, in a few words.
+ * How an optimizer's run ends, in a few words, as seen from a step.
  *
- * @type {(result: Result | undefined) => string}
+ * @type {(result: Result | undefined, step: number) => string}
  */
-function outcomeOf(result) {
+function outcomeOf(result, step) {
   if (!result) return "running";
-  if (result.status === "finished") return "finished";
-  return `${result.status === "running" ? "stopped" : result.status} at ${count(result.steps)}`;
+  const { status, steps, loss } = result;
+  if (status === "finished") return step < steps ? `ends at ${brief(loss, 3)}` : status;
+  return `${status === "running" ? "stopped" : status}, step ${count(steps)}`;
 }
 
 /** @param {number} colour */
@@ -68,7 +69,7 @@ class RaceStandings extends Component {
       setText(entry.rank, String(place + 1));
       setText(entry.name, runner.label);
       setText(entry.loss, brief(loss));
-      setText(entry.outcome, outcomeOf(result));
+      setText(entry.outcome, outcomeOf(result, step));
       setText(entry.reason, result?.reason ?? "");
       entry.loss.title = exact(loss);
       entry.outcome.className = `status ${result?.status ?? "running"}`;

@@ -27,7 +27,8 @@ const resultsOf = ({ results }) =>
 
 /** @type {(run: Run) => string} */
 function lengthOf({ spec, results, status }) {
-  const total = `${count(spec.steps ?? spec.epochs)} steps`;
+  const length = spec.steps ?? spec.epochs;
+  const total = `${count(length)} ${length === 1 ? "step" : "steps"}`;
   const done = Math.max(0, ...results.map(({ steps }) => steps));
   return status === "done" ? total : `${count(done)} of ${total}`;
 }

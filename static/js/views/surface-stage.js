@@ -9,6 +9,7 @@ import { button, iconButton, segmented, setPressed } from "../ui/buttons.js";
 import { Component, h, mathOf } from "../ui/dom.js";
 
 const ZOOM = 1.5;
+const SMALLEST_EQUATION = 0.68;
 
 /** @param {number} factor */
 function zoomBy(factor) {
@@ -21,6 +22,17 @@ function zoomBy(factor) {
 function fitPaths() {
   const region = store.state.race && pathsRegion(store.state.race);
   if (region) lookAt(region);
+}
+
+/**
+ * Shrinks an equation that is too wide, while it stays legible; beyond that it scrolls.
+ *
+ * @param {HTMLElement} equation
+ */
+function shrinkToFit(equation) {
+  equation.style.fontSize = "";
+  const share = equation.clientWidth / equation.scrollWidth;
+  if (share < 1) equation.style.fontSize = `${Math.max(0.98 * share, SMALLEST_EQUATION)}em`;
 }
 
 /** The plot in its two forms, with the surface's equation and the tools that move the view. */
@@ -44,11 +56,17 @@ class SurfaceStage extends Component {
     const plot = h("div", { class: "plot" }, contour, relief, tools, hint);
     this.append(h("header", {}, equation, segmented("View", flat, raised)), plot);
 
-    this.watchSize(() => store.set({ aspect: plot.clientWidth / plot.clientHeight }));
+    this.watchSize(() => {
+      store.set({ aspect: plot.clientWidth / plot.clientHeight });
+      shrinkToFit(equation);
+    });
     this.watchValue(
       ["surface"],
       ({ surface }) => surface?.equation ?? "",
-      (source) => equation.replaceChildren(...mathOf(source)),
+      (source) => {
+        equation.replaceChildren(...mathOf(source));
+        shrinkToFit(equation);
+      },
     );
     this.watch(["busy"], ({ busy }) => plot.setAttribute("aria-busy", String(busy)));
 
