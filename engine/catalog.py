@@ -35,7 +35,7 @@ def _form(model: type[Settings]) -> dict[str, Any]:
     if "type" in properties:
         properties["type"]["x-ui"] = {"hidden": True}
     if "schedule" in properties:
-        del properties["schedule"]["oneOf"]
+        del properties["schedule"]["oneOf"], properties["schedule"]["discriminator"]
         properties["schedule"]["type"] = "object"
 
     def place(name: str) -> tuple[bool, bool, int]:
@@ -60,7 +60,8 @@ def _rates(problem: str) -> dict[str, float]:
 
 
 def _run_settings() -> dict[str, Any]:
-    properties = {name: _form(Spec)["properties"][name] for name in _RUN_SETTINGS}
+    fields = _form(Spec)["properties"]
+    properties = {name: fields[name] for name in _RUN_SETTINGS}
     # `steps` is null only in a run that counts epochs; a form always has a number.
     properties["steps"] |= properties["steps"].pop("anyOf")[0]
     return {"type": "object", "properties": properties}

@@ -68,5 +68,5 @@ class ByType:
     def __get_pydantic_json_schema__(
         self, _: CoreSchema, handler: GetJsonSchemaHandler
     ) -> JsonSchemaValue:
-        members = [handler(kind.__pydantic_core_schema__) for kind in self.family.kinds.values()]
-        return {"oneOf": members, "required": ["type"]}
+        members = {name: kind.__pydantic_core_schema__ for name, kind in self.family.kinds.items()}
+        return handler(core_schema.tagged_union_schema(members, "type")) | {"required": ["type"]}

@@ -9,23 +9,22 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 paths = pytest.mark.parametrize("eager", [False, True], ids=["fused", "eager"])
 
 
-def searched(direction, steps, start=(-1.2, 1), lr=1.0, c1=1e-4, shrink=0.5):
-    path = [np.array(start, float)]
-    for _ in range(steps):
-        w, p, alpha = path[-1], direction(path), lr
+def assert_each_step(result, direction, lr=1.0, c1=1e-4, shrink=0.5):
+    """Each row is the textbook's step from the rows before it. Whole paths amplify rounding."""
+    path = result.params
+    assert result.status == "finished"
+    for n, w in enumerate(path[:-1]):
+        p, alpha = direction(path[: n + 1]), lr
         while rosen(w + alpha * p) > rosen(w) + c1 * alpha * rosen_der(w) @ p:
             alpha *= shrink
-        path.append(w + alpha * p)
-    return path
+        assert_allclose(path[n + 1], w + alpha * p, rtol=0, atol=1e-10)
 
 
 @paths
 @pytest.mark.parametrize("search", [{}, {"lr": 0.3, "c1": 0.4, "shrink": 0.3}])
 def test_armijo_descent(search, eager):
-    expected = searched(lambda path: -rosen_der(path[-1]), 40, **search)
-    assert_allclose(
-        race("rosenbrock", {"type": "armijo", **search}, 40, eager).params, expected, 1e-9
-    )
+    result = race("rosenbrock", {"type": "armijo", **search}, 40, eager)
+    assert_each_step(result, lambda path: -rosen_der(path[-1]), **search)
 
 
 @paths
@@ -35,7 +34,7 @@ def test_newton(damping, eager):
         return -np.linalg.solve(rosen_hess(path[-1]) + damping * np.eye(2), rosen_der(path[-1]))
 
     result = race("rosenbrock", {"type": "newton", "damping": damping}, 18, eager)
-    assert_allclose(result.params, searched(direction, 18), atol=1e-9)
+    assert_each_step(result, direction)
 
 
 @paths
@@ -57,7 +56,7 @@ def test_lbfgs_is_the_bfgs_update_over_its_memory(memory, eager):
         return -inverse @ g
 
     result = race("rosenbrock", {"type": "lbfgs", "memory": memory}, 25, eager)
-    assert_allclose(result.params, searched(direction, 25), atol=1e-8)
+    assert_each_step(result, direction)
 
 
 @pytest.mark.parametrize(

@@ -39,12 +39,15 @@ def test_a_checkpoint_at_every_step_gives_the_same_bits_under_each_schedule(name
     assert_cuts_change_nothing(spec, [1] * 100)
 
 
-@pytest.mark.parametrize("eager", [False, True], ids=["fused", "eager"])
+@pytest.mark.parametrize(
+    ("device", "eager"),
+    [("cpu", False), ("cpu", True), pytest.param("cuda", True, marks=pytest.mark.cuda)],
+)
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_a_checkpoint_at_every_step_gives_the_same_bits_for_each_optimizer(dtype, eager):
+def test_a_checkpoint_at_every_step_gives_the_same_bits_for_each_optimizer(dtype, device, eager):
     optimizers = [{"type": name} for name in Optimizer.kinds] + [{"type": "sgd", "lr": 1e9}]
     spec = {"problem": {"type": "rastrigin", "noise": 1}, "optimizers": optimizers, "steps": 12}
-    assert_cuts_change_nothing(spec | {"dtype": dtype}, [1] * 12, eager)
+    assert_cuts_change_nothing(spec | {"dtype": dtype, "device": device}, [1] * 12, eager)
 
 
 @settings(max_examples=25)
