@@ -1,9 +1,11 @@
 """The `optiplay` command. Heavy imports wait until a subcommand needs them."""
 
 import argparse
+import io
 import logging
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -62,12 +64,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _place_kernel_cache(data_dir: Path) -> None:
+    """Before numba is imported: if it cannot cache beside the code, send it to the data folder."""
+    usual = Path(__file__).parents[1] / "engine" / "kernels" / "__pycache__"
+    try:
+        usual.mkdir(exist_ok=True)
+        tempfile.TemporaryFile(dir=usual).close()
+    except OSError:
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(data_dir.absolute() / "cache"))
+
+
 def _serve(args: argparse.Namespace) -> None:
     flags = {name: getattr(args, name) for name in Config.__dataclass_fields__}
     config = Config(**flags)
-    if not os.access(Path(__file__).parent, os.W_OK):
-        # numba reads this when it is imported; the data folder is the one place sure to be ours.
-        os.environ.setdefault("NUMBA_CACHE_DIR", str(config.data_dir / "cache"))
+    _place_kernel_cache(config.data_dir)
     logging.basicConfig(format="%(levelname)s: %(message)s")
 
     from ..engine.devices import DeviceError
@@ -87,6 +97,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
         args.command(args)

@@ -56,11 +56,15 @@ def test_an_installed_copy_serves(source, tmp_path, origin):
         (site / name).write_text("raise SystemExit('shadowed')")
     (site / "optiplay/static/marker.txt").write_text("installed")
 
-    env = {"PYTHONPATH": str(site)}
+    # As in a locked-down container: no home, no compiler, and nowhere to cache beside the code.
+    unwritable = site / "optiplay/engine/kernels/__pycache__"
+    shutil.rmtree(unwritable)
+    unwritable.touch()
+    env = {"PYTHONPATH": str(site), "HOME": str(unwritable), "PATH": ""}
     command = str(site / "bin/optiplay")
     with Server(tmp_path / "data", env=env, command=command) as server, Client(server) as api:
         assert api.get("/static/marker.txt").text == "installed"
         assert "plotly.min.js" in api.get("/").text
         assert api.get("/vendor/plotly.min.js").status_code == 200
         assert_rows(api.pages(api.create(RACE)["id"]), RACE)
-    assert list((site / "optiplay/engine/kernels/__pycache__").glob("*.nbi"))
+    assert list((tmp_path / "data/cache").rglob("*.nbi"))

@@ -1,7 +1,7 @@
 import json
 
 import psutil
-from client import RACE, assert_rows, slow_race, strict, until
+from client import RACE, assert_rows, slow_race, strict
 
 
 def answer(socket):
@@ -90,17 +90,3 @@ def test_a_bad_spec_is_answered_and_the_socket_lives_on(api):
     assert [(e["type"], e["request"]) for e in errors] == [("error", n) for n in range(len(bad))]
     assert errors[0]["detail"][0]["field"] == "optimizers.0.lr"
     assert "not valid JSON" in errors[1]["detail"][0]["msg"]
-
-
-def test_dropped_sockets_leave_nothing_behind(api, server):
-    paused = api.under_way(slow_race(5_000_000))
-    api.post(f"/api/runs/{paused}/pause")
-    process = psutil.Process(server.process.pid)
-    before = process.num_fds()
-    for n in range(100):
-        path = "/api/live" if n % 2 else f"/api/runs/{paused}/stream?from=4000000"
-        with api.socket(path, close_timeout=0) as socket:
-            socket.send(json.dumps(RACE | {"steps": 10_000_000}))
-    until(lambda: process.num_fds() <= before)
-    until(lambda: process.cpu_percent(0.3) < 10)  # No race is still being computed.
-    api.delete(f"/api/runs/{paused}")

@@ -1,6 +1,7 @@
 """`optiplay run`."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -44,6 +45,13 @@ def test_a_race_from_standard_input_with_a_table_and_three_files(tmp_path):
     assert '"showSendToCloud": false' in page
     assert "a\\u003c" not in page
     assert "[red]&lt;b&gt;a&lt;" in page
+
+
+def test_a_label_that_the_terminal_cannot_show():
+    spec = json.dumps({"optimizers": [{"type": "adam", "label": "β₁"}]}).encode()
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    shown = subprocess.check_output([COMMAND, "run", "-"], input=spec, env=env)
+    assert rb"\u03b2\u2081: Reached" in shown
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])

@@ -1,0 +1,79 @@
+"""The application in this process, where its asyncio tasks and limits can be seen."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager, closing
+
+import httpx
+import uvicorn
+from client import RACE, slow_race
+from websockets.asyncio.client import connect
+
+from optiplay.app import jobs
+from optiplay.app.config import Config
+from optiplay.app.server import create_app
+from optiplay.app.store import Store
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110 (there is no event to wait for)
+            await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def serving(folder):
+    with closing(Store(folder)) as store:
+        app = create_app(Config(data_dir=folder, workers=1), store)
+        server = uvicorn.Server(uvicorn.Config(app, "127.0.0.1", 0, log_level="warning"))
+        running = asyncio.create_task(server.serve())
+        await until(lambda: server.started)
+        url = f"http://127.0.0.1:{server.servers[0].sockets[0].getsockname()[1]}"
+        try:
+            async with httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as api:
+                yield api, store
+        finally:
+            server.should_exit = True
+            await running
+
+
+def test_a_hundred_dropped_sockets_leak_no_task(tmp_path):
+    async def scenario():
+        async with serving(tmp_path) as (api, _):
+            idle = len(asyncio.all_tasks())
+            run_id = (await api.post("/api/runs", json=slow_race(5_000_000))).json()["id"]
+            await api.post(f"/api/runs/{run_id}/pause")
+            base = f"ws://127.0.0.1:{api.base_url.port}/api"
+            paths = ["/live", f"/runs/{run_id}/stream?from=4000000"] * 50
+            sockets = [await connect(base + path, proxy=None) for path in paths]
+            for socket in sockets[:10]:
+                await socket.send(json.dumps(RACE | {"steps": 10_000_000}))
+            assert len(asyncio.all_tasks()) >= idle + 300
+            for socket in sockets:
+                socket.transport.abort()
+            await until(lambda: len(asyncio.all_tasks()) <= idle)
+
+    asyncio.run(scenario())
+
+
+def test_a_full_queue_and_a_full_disk_are_clear_errors(tmp_path, monkeypatch):
+    async def scenario():
+        async with serving(tmp_path) as (api, store):
+            kept = (await api.post("/api/runs?wait=true", json=RACE)).json()
+            with monkeypatch.context() as patch:
+                patch.setattr(jobs, "MAX_ACTIVE", 1)
+                long = (await api.post("/api/runs", json=slow_race(5_000_000))).json()
+                assert (await api.post("/api/runs", json=RACE)).status_code == 429
+                await api.delete(f"/api/runs/{long['id']}")
+
+            [pages] = store._writer.execute("PRAGMA page_count").fetchone()
+            store._writer.execute(f"PRAGMA max_page_count = {pages + 20}")
+            failed = (await api.post("/api/runs?wait=true", json={"steps": 100_000})).json()
+            assert (failed["status"], failed["error"]) == ("failed", "database or disk is full")
+            wide = RACE | {"changes": [{"step": 1, "set": {"lr": 0.123456789}}] * 1000}
+            answers = [await api.post("/api/runs", json=wide) for _ in range(3)]
+            assert answers[-1].status_code == 507
+            assert "disk is full" in answers[-1].json()["detail"]
+            assert (await api.get(f"/api/runs/{kept['id']}")).json() == kept
+
+    asyncio.run(scenario())
