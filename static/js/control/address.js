@@ -31,8 +31,8 @@ function openLink(link) {
 /** @param {string[]} pages */
 export function startAddress(pages) {
   const opening = store.state;
-  /** @type {string | undefined} */
-  let written;
+  /** The link to the experiment on screen: coming back to it loads nothing. */
+  let written = "";
   /** The address as last read or written. Another one means that a `hashchange` is on its way. */
   let known = location.hash;
 
@@ -41,10 +41,11 @@ export function startAddress(pages) {
     const link = known.slice(1);
     const [section, id] = link.split("/");
     store.set({ page: pages.includes(section) ? section : "surfaces" });
-    if (location.hash === written) return;
-    if (id !== undefined) written = undefined;
     if (section === "runs" && id) store.set({ runId: id });
-    if (section === "surfaces" && id !== undefined) openLink(link);
+    if (section === "surfaces" && id !== undefined && known !== written) {
+      written = known;
+      openLink(link);
+    }
   }
 
   function write() {

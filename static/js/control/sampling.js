@@ -38,24 +38,24 @@ export function startSampling() {
     const same = subject === shown.subject;
     if (same && (shown.fine || !settled)) return;
     const fine = same || !known;
-    if (!fine) {
-      settled = false;
-      settle();
-    }
     const size = gridSize(fine ? FINE_SAMPLES : COARSE_SAMPLES, state.aspect);
     const samples = await sample({ problem, view, size });
     shown = { subject, fine };
+    settled = fine;
+    if (!fine) settle();
     store.set({ surface: { ...samples, problem } });
   }
 
-  const refresh = oneAtATime(() =>
-    resample().catch((error) => {
+  const refresh = oneAtATime(async () => {
+    try {
+      await resample();
+    } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       // The race is refused for the same fault in the problem, and shows it at its field.
-      const elsewhere = error.faults.some(({ field }) => !field.startsWith("problem"));
-      if (elsewhere) notify(`The surface can’t be drawn. ${error.message}`, true);
-    }),
-  );
+      if (error.faults.every(({ field }) => field.startsWith("problem"))) return;
+      notify(`The surface can’t be drawn. ${error.message}`, true);
+    }
+  });
   const settle = whenSettled(() => {
     settled = true;
     refresh();

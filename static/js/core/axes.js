@@ -38,8 +38,10 @@ export function roundTicks(low, high, wanted) {
 function warpedAxis(warp, ends, values, label = tickLabel) {
   const [low, high] = ends.map(warp);
   /** @type {Axis["place"]} */
-  const place = (value) =>
-    clamp(MARGIN + ((1 - 2 * MARGIN) * (warp(value) - low)) / (high - low), -20, 20);
+  const place = (value) => {
+    const share = (warp(clamp(value, -LARGEST, LARGEST)) - low) / (high - low);
+    return clamp(MARGIN + (1 - 2 * MARGIN) * share, -20, 20);
+  };
   return { place, ticks: values.map((value) => ({ at: place(value), label: label(value) })) };
 }
 
@@ -49,6 +51,17 @@ function decades(low, high, wanted) {
   const powers = last - first < wanted ? null : roundTicks(first, last, wanted);
   const every = Array.from({ length: last - first + 1 }, (_, index) => first + index);
   return (powers ?? every).filter(Number.isInteger).map((power) => Number(`1e${power}`));
+}
+
+/**
+ * Ticks for a log axis: powers of ten, with twos and fives where there is room.
+ *
+ * @type {(low: number, high: number, wanted: number) => number[]}
+ */
+function logTicks(low, high, wanted) {
+  if (3 * Math.log10(high / low) > wanted + 1) return decades(low, high, wanted);
+  const fine = decades(low / 10, high, 4).flatMap((power) => [power, 2 * power, 5 * power]);
+  return fine.filter((tick) => tick >= low && tick <= high);
 }
 
 /** @type {(values: number[], wanted: number) => Axis} */
@@ -84,7 +97,7 @@ function logAxis(values, wanted) {
   const top = Math.max(high, 10 * floor);
   const resting = low < floor;
   const clear = floor * (top / floor) ** (resting ? 0.5 / wanted : 0);
-  const ticks = [...(resting ? [floor] : []), ...decades(clear, top, wanted)];
+  const ticks = [...(resting ? [floor] : []), ...logTicks(clear, top, wanted)];
   const onlyZeros = least >= floor;
   return warpedAxis(
     (value) => Math.log10(Math.max(value, floor)),

@@ -3,7 +3,11 @@
 /** @import { Catalog, Experiment, Pair, Preset, Settings, Spec, Typed } from "./types.js" */
 import { entryOf, fieldsOf } from "./schema.js";
 
-const OPENING = { problem: "beale", optimizers: ["sgd", "nesterov", "rmsprop", "adam"] };
+/** From this start the four paths part at once, and all reach the same valley. */
+const OPENING = {
+  problem: { type: "beale", start: [0.9, 1.7] },
+  optimizers: ["sgd", "nesterov", "rmsprop", "adam"],
+};
 
 /** @type {(experiment: Experiment, patch: Partial<Spec>) => Experiment} */
 export const withSpec = (experiment, patch) => ({
@@ -63,9 +67,10 @@ export const byStep = (a, b) => a.step - b.step;
  * @param {Catalog} catalog
  */
 export function openingExperiment(catalog) {
-  const { type, steps } = entryOf(catalog.problems, OPENING.problem);
+  const { problem } = OPENING;
+  const { type, steps } = entryOf(catalog.problems, problem.type);
   const optimizers = OPENING.optimizers.map((optimizer) => suggested(catalog, type, optimizer));
-  return experimentOf({ version: 1, problem: { type }, optimizers, steps }, catalog);
+  return experimentOf({ version: 1, problem, optimizers, steps }, catalog);
 }
 
 /**

@@ -5,6 +5,9 @@ import { clamp } from "./numbers.js";
 
 const LARGEST = 1e300;
 
+/** The height of the median loss. Contours go mostly to the valleys; a relief keeps its shape. */
+export const MEDIAN_HEIGHTS = { contour: 0.66, relief: 0.45 };
+
 /**
  * @typedef {object} HeightScale
  * @property {(loss: number) => number} height

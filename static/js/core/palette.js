@@ -4,8 +4,8 @@
 
 /** After Okabe and Ito's colour-blind-safe set, darkened or lightened to stand out of the surface. */
 const SERIES = {
-  light: ["#0068b5", "#d9530b", "#00906a", "#c0478f", "#b88700", "#2aa3dd", "#222831", "#6f4bd0"],
-  dark: ["#56aaff", "#ff8a4a", "#2fd3a0", "#f08cc4", "#f0d84a", "#9be3ff", "#f2f4f7", "#b39bff"],
+  light: ["#0068b5", "#d9530b", "#00906a", "#c0478f", "#b88700", "#222831", "#2aa3dd", "#6f4bd0"],
+  dark: ["#56aaff", "#ff8a4a", "#2fd3a0", "#f08cc4", "#f0d84a", "#f2f4f7", "#9be3ff", "#b39bff"],
 };
 
 export const INKS = {
@@ -28,8 +28,8 @@ export const INKS = {
     contour: "rgba(170, 195, 235, 0.2)",
     heights: ["#05070c", "#0d131f", "#1b263a", "#2d3d5b", "#43587e"],
     floor: "#323c4f",
-    ridge: "#61769c",
-    relief: ["#101726", "#22304b", "#3a4f75", "#5d76a3"],
+    ridge: "#6a80a8",
+    relief: ["#182238", "#2e4063", "#4b6492", "#7590c0"],
   },
 };
 

@@ -4,7 +4,7 @@
 import { lookAt, placeStart, shownRegion } from "../actions.js";
 import { roundTicks } from "../core/axes.js";
 import { startOf } from "../core/experiment.js";
-import { heightScale, heightsOf } from "../core/heights.js";
+import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
 import { clamp, count, exact, tickLabel } from "../core/numbers.js";
 import { colourScale, INKS } from "../core/palette.js";
 import { stepOf } from "../core/race.js";
@@ -21,8 +21,6 @@ import { drawFigure } from "./plotly.js";
 import { RacePlot } from "./race-plot.js";
 
 const LEVELS = 22;
-/** The height at which the median loss lies: most of the levels go to the valleys. */
-const MEDIAN_HEIGHT = 0.6;
 const GRIP = 20;
 const HOVER_REACH = 10;
 const TICK_GAP = 100;
@@ -141,7 +139,7 @@ export class ContourPlot extends RacePlot {
   async drawSurface() {
     const { surface, theme } = store.state;
     if (!surface) return;
-    const scale = heightScale(surface.z, MEDIAN_HEIGHT);
+    const scale = heightScale(surface.z, MEDIAN_HEIGHTS.contour);
     const extent = extentOf(surface);
     const size = this.size;
     const contour = {

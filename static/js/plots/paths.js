@@ -170,14 +170,16 @@ export function paintRace(context, state, projection) {
 
     const out = race?.results?.[index]?.status === "diverged" && position >= track.length - 1;
     const head = track.length > 0 && project(projection, ...placeAt(track, position));
-    const at = head || (out && traced.lines.at(-1)?.at(-1));
-    if (at) heads.push({ at, label, fill, opacity, out });
+    // A path that has left the view is named where it left.
+    const at = head || traced.lines.at(-1)?.at(-1);
+    if (at) heads.push({ at, label, fill, opacity, out, gone: !head });
   }
 
   context.globalAlpha = 1;
   const start = project(projection, startOf(state.experiment.spec.problem, catalog), null);
   if (start) drawMark(context, "dot", start, { fill: rim, rim: text, radius: 2.8 * weight });
-  for (const { at, fill, opacity, out } of heads) {
+  for (const { at, fill, opacity, out, gone } of heads) {
+    if (gone && !out) continue;
     context.globalAlpha = opacity;
     drawMark(context, out ? "cross" : "dot", at, { fill, rim, radius: (out ? 3 : 2.2) * weight });
   }

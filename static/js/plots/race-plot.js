@@ -56,7 +56,15 @@ export class RacePlot extends Component {
   /** @override */
   build() {
     this.append(this.backdrop, this.#still.canvas, this.#moving.canvas);
-    const redraw = paced(this, () => this.drawSurface(), 0.5);
+    /** @type {unknown[]} */
+    let drawn = [];
+    const drawIfStale = async () => {
+      const wanted = [store.state.surface, store.state.theme, ...this.size];
+      if (wanted.every((part, index) => part === drawn[index])) return;
+      drawn = wanted;
+      await this.drawSurface();
+    };
+    const redraw = paced(this, drawIfStale, 0.5);
     const refresh = () => this.refresh();
     this.watch(["surface", "theme"], redraw);
     this.watchSize(() => {

@@ -5,7 +5,7 @@
 import { look } from "../actions.js";
 import { roundTicks } from "../core/axes.js";
 import { eyeOf, orbit, projector } from "../core/camera.js";
-import { heightScale, heightsOf } from "../core/heights.js";
+import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
 import { brief, tickLabel } from "../core/numbers.js";
 import { oneAtATime } from "../core/pacing.js";
 import { colourScale, INKS } from "../core/palette.js";
@@ -16,7 +16,6 @@ import { onArrows, onGestures } from "./gestures.js";
 import { drawFigure, fontFamily, Plotly, smallText } from "./plotly.js";
 import { RacePlot } from "./race-plot.js";
 
-const MEDIAN_HEIGHT = 0.45;
 const BOX_HEIGHT = 0.42;
 const RADIANS_PER_PIXEL = 0.008;
 
@@ -86,7 +85,7 @@ export class ReliefPlot extends RacePlot {
     if (!surface) return;
     const inks = INKS[theme];
     const region = extentOf(surface);
-    const scale = heightScale(surface.z, MEDIAN_HEIGHT);
+    const scale = heightScale(surface.z, MEDIAN_HEIGHTS.relief);
     const z = heightsOf(surface.z, scale);
     const aspect = spanOf(region.x) / spanOf(region.y);
     const side = Math.min(aspect, 1.3);

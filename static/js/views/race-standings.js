@@ -16,8 +16,8 @@ const REFRESH_MS = 100;
 function outcomeOf(result, step) {
   if (!result) return "running";
   const { status, steps, loss } = result;
-  if (status === "finished") return step < steps ? `ends at ${brief(loss, 3)}` : status;
-  return `${status === "running" ? "stopped" : status}, step ${count(steps)}`;
+  if (status === "finished" && step < steps) return `ends ${brief(loss, 2)}`;
+  return status === "running" ? `stopped at ${count(steps)}` : status;
 }
 
 /** @param {number} colour */
@@ -62,6 +62,7 @@ class RaceStandings extends Component {
     this.classList.toggle("waiting", !race);
     if (!race) return;
     const step = stepOf(store.state);
+    this.style.setProperty("--rows", String(race.runners.length));
     setText(this.#when, `at step ${count(step)}`);
     const bodies = standings(race, step).map(({ runner, result, loss }, place) => {
       const entry = this.#entries.get(runner.colour) ?? entryOf(runner.colour);

@@ -1,0 +1,59 @@
+import httpx
+import pytest
+from browser.driving import Playground, chromium
+
+WINDOW = {"width": 1280, "height": 720}
+
+
+# Playwright keeps an event loop running in this thread, so it must not outlive these tests.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def profile(browser):
+    """Shared by the tests that need no settings of their own, so that Plotly loads only once."""
+    return browser.new_context(viewport=WINDOW)
+
+
+@pytest.fixture
+def new_playground(browser, profile, server):
+    """Opens pages. Each must end the test with a clean console, having asked only its server."""
+    opened = []
+
+    def open_page(root=f"{server.url}/", **options):
+        page = (
+            browser.new_page(**{"viewport": WINDOW, **options}) if options else profile.new_page()
+        )
+        opened.append(Playground(page, root))
+        return opened[-1]
+
+    yield open_page
+    for playground in opened:
+        playground.page.close()
+    for playground in opened:
+        assert playground.errors == []
+        local = (playground.root, "blob:", "data:")
+        assert [url for url in playground.requests if not url.startswith(local)] == []
+
+
+@pytest.fixture
+def app(new_playground):
+    return new_playground()
+
+
+@pytest.fixture
+def api(server):
+    """The server's API, with no runs stored before or after the test."""
+
+    def clear():
+        while runs := client.get("runs").json():
+            for run in runs:
+                client.delete(f"runs/{run['id']}")
+
+    with httpx.Client(base_url=f"{server.url}/api/", timeout=120, trust_env=False) as client:
+        clear()
+        yield client
+        clear()

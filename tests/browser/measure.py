@@ -1,0 +1,62 @@
+"""Measure playback and slider latency: `cd tests && python -m browser.measure`."""
+
+import statistics
+import tempfile
+
+from browser.driving import chromium, link
+from serving import Server
+
+RATES = {"sgd": 1e-3, "nesterov": 5e-4, "adagrad": 0.5, "rmsprop": 0.01, "adam": 0.1, "lars": 2}
+OPTIMIZERS = [{"type": name, "lr": lr} for name, lr in RATES.items()]
+
+FRAME_RATE = """async () => {
+  const { store } = await import("./static/js/state.js");
+  store.set({ position: 0, playing: true });
+  const start = performance.now();
+  let frames = 0;
+  for (; store.state.playing; frames++) await new Promise(requestAnimationFrame);
+  return (1000 * frames) / (performance.now() - start);
+}"""
+
+# From a slider's input event to the end of the frame that paints the new race, or the new contour.
+LATENCIES = """async ([selector, contour]) => {
+  const { store } = await import("./static/js/state.js");
+  const slider = document.querySelector(selector);
+  const plot = document.querySelector("contour-plot .backdrop");
+  const times = [];
+  for (let move = 0; move < 30; move++) {
+    await new Promise((done) => setTimeout(done, 800));
+    const [start, before] = [performance.now(), store.state.race];
+    slider.value = 170 + move;
+    slider.dispatchEvent(new Event("input"));
+    await new Promise((done) => {
+      if (contour) plot.once("plotly_afterplot", done);
+      else store.watch(["race"], ({ race }) => race !== before && race.results && done());
+    });
+    await new Promise(requestAnimationFrame);
+    await scheduler.postTask(() => {}, { priority: "user-blocking" });
+    times.push(performance.now() - start);
+  }
+  return times;
+}"""
+
+
+def main():
+    with tempfile.TemporaryDirectory() as data, Server(data) as server, chromium() as browser:
+        for width, height in [(1280, 720), (1920, 1080)]:
+            print(f"{width} × {height}")
+            for problem, field in [("rosenbrock", "lr"), ("quadratic", "condition")]:
+                page = browser.new_page(viewport={"width": width, "height": height})
+                spec = {"problem": {"type": problem}, "optimizers": OPTIMIZERS, "steps": 1000}
+                page.goto(f"{server.url}/{link(spec, step=0)}")
+                page.wait_for_selector("step-chart .js-line", state="attached")
+                print(f"  {problem}: {page.evaluate(FRAME_RATE):.0f} frames a second")
+                slider = f"[data-name={field}] [type=range]"
+                times = page.evaluate(LATENCIES, [slider, field == "condition"])
+                median, worst = statistics.median(times), max(times)
+                print(f"  {field} slider: median {median:.0f} ms, worst {worst:.0f} ms")
+                page.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+import { experimentOf } from "../../../static/js/core/experiment.js";
+import { Track } from "../../../static/js/core/track.js";
+
+const start = { type: "array", default: [1, 2] };
+
+export const catalog = {
+  optimizers: [
+    { type: "sgd", title: "SGD" },
+    { type: "adam", title: "Adam" },
+  ],
+  schedules: [{ type: "constant" }, { type: "cosine" }],
+  problems: [
+    { type: "bowl", steps: 50, rates: { sgd: 0.5, adam: 0.2 }, schema: { properties: { start } } },
+    {
+      type: "formula",
+      steps: 70,
+      rates: { sgd: 0.01, adam: 0.03 },
+      schema: {
+        properties: { formula: { type: "string", examples: ["x y"] }, start },
+        required: ["formula"],
+      },
+    },
+  ],
+  settings: { properties: { steps: { default: 200 } } },
+  limits: { optimizers: 3 },
+};
+
+export const duel = (rest = {}) =>
+  experimentOf(
+    { problem: { type: "bowl" }, optimizers: [{ type: "sgd" }, { type: "adam" }], ...rest },
+    catalog,
+  );
+
+export function batchOf(params, { first = 0, optimizer = 0 } = {}) {
+  const step = params.map((_, row) => first + row);
+  const loss = params.map(([x]) => x);
+  return { optimizer, step, params, loss, lr: step.map(() => 0.1), grad_norm: step.map(() => 2) };
+}
+
+export function trackOf(params) {
+  const track = new Track();
+  track.append(batchOf(params));
+  return track;
+}
