@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from .store import Store
 from .workers import Workers
 
 MAX_ACTIVE = 1000
+RETRY_SECONDS = 5.0
 
 log = logging.getLogger("optiplay")
 
@@ -69,12 +71,22 @@ class Jobs:
             # No await lies between the last look at the status and leaving `_tasks`, so a resume
             # is either seen here or starts a new task.
             while self._store.status(run_id) in ACTIVE:
-                await self._advance(run_id)
-        except Exception as error:
-            log.exception("Run %s failed", run_id)
-            await self.move(run_id, ACTIVE, "failed", str(error) or type(error).__name__)
+                try:
+                    await self._advance(run_id)
+                except Exception as error:
+                    await self._fail(run_id, error)
         finally:
             del self._tasks[run_id]
+
+    async def _fail(self, run_id: str, error: Exception) -> None:
+        try:
+            await self.move(run_id, ACTIVE, "failed", str(error) or type(error).__name__)
+        except sqlite3.OperationalError as cause:
+            # Not even that could be written, so the run is still active: it is tried again.
+            log.error("Run %s waits, because the data folder cannot be written: %s", run_id, cause)
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            log.error("Run %s failed", run_id, exc_info=error)
 
     async def _advance(self, run_id: str) -> None:
         """Run slices until the run ends or one is refused."""

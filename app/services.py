@@ -1,6 +1,7 @@
 """What the routes work with."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, HTTPException
@@ -10,7 +11,7 @@ from ..engine import Spec
 from ..engine.checkpoint import Checkpoint
 from ..engine.devices import DeviceChoice, DeviceError
 from ..engine.settings import refusal
-from .config import Config
+from .config import Config, usable_cpus
 from .jobs import Jobs
 from .records import Run
 from .store import Store
@@ -23,6 +24,8 @@ class Services:
     store: Store
     workers: Workers
     jobs: Jobs
+    cores: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(usable_cpus()))
+    """Held while a thread of this process computes, so that no more run than there are cores."""
 
     def begin(self, spec: Spec, auto: DeviceChoice | None = None) -> Checkpoint:
         """A run's first checkpoint, on a device that this server may use."""

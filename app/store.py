@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,14 @@ from .records import ACTIVE, Run, RunStatus
 
 VERSION = 1
 _CHUNK = 4096
+_PRAGMAS = """
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+PRAGMA journal_size_limit = 33554432;
+PRAGMA synchronous = NORMAL;
+PRAGMA foreign_keys = ON;
+PRAGMA secure_delete = OFF;
+"""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE runs (
@@ -100,13 +108,12 @@ class Store:
                 f"{folder} was written by a newer optiplay (format {version}; this one reads "
                 f"{VERSION}). Upgrade, or choose another --data-dir."
             )
-        self._writer.executescript(
-            "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF;"
-            "PRAGMA journal_size_limit = 33554432;"
-        )
+        self._writer.executescript(_PRAGMAS)
         if version == 0:
             self._writer.executescript(_SCHEMA)
+        # Give back the space of deleted runs. It takes some space to do so, and can wait.
+        with suppress(sqlite3.OperationalError):
+            self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
         self._reader = connect()
 
     def close(self) -> None:

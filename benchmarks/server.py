@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -133,8 +134,22 @@ def long_runs(server: Server) -> None:
     verdict(f"memory stays flat ({growth:+.1%} for 100 times the steps)", growth < 0.1)
 
 
+def shutdown(server: Server) -> None:
+    with ExitStack() as stack:
+        for _ in range(20):
+            socket = connect(server.socket_url("/api/live"), proxy=None, close_timeout=0)
+            stack.enter_context(socket).send(json.dumps(RACE | {"steps": 3_000_000}))
+        time.sleep(1)
+        began = time.perf_counter()
+        server.stop()
+        took = time.perf_counter() - began
+    print("SIGTERM with 20 sockets in mid-race, none of them reading")
+    verdict(f"exit within 5 s ({took:.1f} s)", took < 5)
+
+
 if __name__ == "__main__":
     print(machine())
     with tempfile.TemporaryDirectory() as folder, Server(folder, "--device", "cpu") as running:
         live_races(running)
         long_runs(running)
+        shutdown(running)

@@ -49,7 +49,7 @@ class ByType:
             return value
         if not isinstance(value, dict):
             example = f'{{"type": "{next(iter(kinds))}"}}'
-            raise refusal((), f"Expected an object such as {example}.", "model_type")
+            raise refusal((), f"Expected an object such as {example}.", "component_type")
         if "type" not in value:
             raise refusal(("type",), f"The type is missing. {suggestion('', kinds)}", "missing")
         name = value["type"]

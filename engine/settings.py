@@ -1,5 +1,6 @@
 """The base of every model in a spec: frozen, strict, and described well enough to draw a form."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
@@ -65,6 +66,9 @@ def _plain(value: Any, depth: int = 3) -> Any:
     # People write a million steps as 1e6, which JSON and Python both read as a float.
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)
+    # JavaScript writes 1e20 as an integer, which no JSON writer of ours would take back.
+    if isinstance(value, int) and abs(value) > 2**53:
+        return float(value) if abs(value) < 1e308 else math.inf
     return value
 
 

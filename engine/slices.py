@@ -16,7 +16,7 @@ from .checkpoint import Checkpoint, Path, Racer
 from .eager import EagerRunner
 from .kernels.fused import FusedRunner, rule_kernel
 from .kernels.trace import Untraceable
-from .optimizers import Optimizer
+from .optimizers import LineSearch, Optimizer
 from .problems.noise import gradient_noise
 from .rows import GRAD_NORM, LOSS, LR, PARAMS, WIDTH, Batch
 from .runner import Arrays, Runner
@@ -123,6 +123,8 @@ def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Ba
     if not going:
         return [], checkpoint
     stride = min(_RUNNERS[lane.path].stride for lane in going)
+    if any(isinstance(optimizer, LineSearch) for optimizer in spec.optimizers):
+        stride //= 16  # One of its steps may evaluate the loss a hundred times.
     step = min(lane.racer.steps for lane in going)
     limit = min(step + max(budget.rows // len(going), 1), spec.length)
     for lane in going:

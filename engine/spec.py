@@ -15,6 +15,7 @@ from .problems.builtin import Rosenbrock
 from .settings import Settings, Slider, refusal, setting
 from .timeline import Timeline
 
+VERSION = 1
 DEFAULT_STEPS = 200
 MAX_STEPS = 10_000_000
 MAX_OPTIMIZERS = 16
@@ -38,7 +39,7 @@ class Change(Settings):
 class Spec(Settings):
     """A race: a problem, the optimizers on it, and how long they run."""
 
-    version: Literal[1] = Field(1, description="The version of this format.")
+    version: int = Field(VERSION, ge=1, description="The version of this format.")
     problem: Annotated[Surface, ByType(Surface)] = Rosenbrock()
     optimizers: tuple[Annotated[Optimizer, ByType(Optimizer)], ...] = Field(
         (Adam(),), min_length=1, max_length=MAX_OPTIMIZERS
@@ -72,6 +73,15 @@ class Spec(Settings):
         None, "Precision", "The number format of parameters, gradients and state.", unset="float64"
     )
     changes: tuple[Change, ...] = Field((), max_length=MAX_CHANGES)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_version(cls, data: Any) -> Any:
+        version = data.get("version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            message = f"This spec is from a newer optiplay; this one reads version {VERSION}."
+            raise refusal(("version",), message)
+        return data
 
     @model_validator(mode="before")
     @classmethod

@@ -44,11 +44,11 @@ def minima(surface: Surface) -> list[Minimum]:
     ]
 
 
-def _polish(surface: Surface, x: float, y: float, reach: Floats) -> Minimum | None:
+def _polish(surface: Surface, x: float, y: float, reach: Floats, relief: float) -> Minimum | None:
     """Slide a small grid downhill from (x, y), shrinking it whenever it holds the lowest point.
 
     It needs no derivatives, so it also finds the tip of a cone. It returns None if the way down
-    does not end.
+    does not end, or ends at a pole, where even the smallest grid is not level beside `relief`.
     """
     offsets = np.linspace(-1, 1, 9)
     smallest = reach * 1e-13
@@ -58,7 +58,8 @@ def _polish(surface: Surface, x: float, y: float, reach: Floats) -> Minimum | No
         j, i = np.unravel_index(z.argmin(), z.shape) if z.min() < z[4, 4] else (4, 4)
         x, y = float(xs[i]), float(ys[j])
         if (reach < smallest).all():
-            return Minimum((x, y), float(z[j, i])) if np.isfinite(z[j, i]) else None
+            level = np.isfinite(z[j, i]) and np.ptp(z[np.isfinite(z)]) <= 1e-3 * relief
+            return Minimum((x, y), float(z[j, i])) if level else None
         reach = reach * (1.5 if {int(i), int(j)} & {0, 8} else 0.5)
     return None
 
@@ -70,14 +71,18 @@ def _search(surface: Surface, view: View) -> list[Minimum]:
     around = sliding_window_view(z, (3, 3))
     inner = z[1:-1, 1:-1]
     dips = np.argwhere((inner == around.min(axis=(2, 3))) & (inner < around.max(axis=(2, 3)))) + 1
+    if not len(dips) or not np.isfinite(z.min()):
+        return []
+    above = z[np.isfinite(z) & (z > z.min())]
+    relief = float(np.median(above) - z.min()) if len(above) else 0.0
     cell = np.array([x[1] - x[0], y[1] - y[0]])
     lowest = sorted(dips.tolist(), key=lambda at: z[at[0], at[1]])[:_CANDIDATES]
-    polished = (_polish(surface, x[i], y[j], cell) for j, i in lowest)
+    polished = (_polish(surface, x[i], y[j], cell, relief) for j, i in lowest)
     found: list[Minimum] = []
     for point in sorted(filter(None, polished), key=lambda point: point.loss):
         # A dip is no global minimum if the grid has a lower point, such as on a slope's edge.
         best = min(found[0].loss if found else np.inf, z.min())
-        tied = point.loss <= best + 1e-9 * max(1, abs(best))
+        tied = point.loss <= best + 1e-9 * relief + 1e-14 * abs(best)
         if tied and all((abs(np.subtract(point.params, p.params)) > cell).any() for p in found):
             found.append(point)
     return found

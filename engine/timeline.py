@@ -70,6 +70,7 @@ class Timeline:
     def preview(self, steps: Floats) -> Floats:
         """The rates of scattered steps, which may differ from `rates` in the last bit."""
         rates = np.empty_like(steps)
-        for first, optimizer in zip(self._firsts, self.segments, strict=True):
-            rates[steps >= first] = self._schedule(optimizer, steps[steps >= first])
+        owners = np.searchsorted(self._firsts, steps, side="right") - 1
+        for index in np.unique(owners):
+            rates[owners == index] = self._schedule(self.segments[index], steps[owners == index])
         return rates

@@ -86,7 +86,7 @@ class Client(httpx.Client):
         until(lambda: self.run(run_id)["results"][0]["steps"])
         return run_id
 
-    def stream(self, run_id, first=0):
+    def replay(self, run_id, first=0):
         with self.socket(f"/api/runs/{run_id}/stream?from={first}") as socket:
             return [strict(message) for message in socket]
 

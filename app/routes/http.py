@@ -4,16 +4,22 @@ import sqlite3
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response, WebSocket
+from fastapi.exceptions import (
+    RequestValidationError,
+    ValidationException,
+    WebSocketRequestValidationError,
+)
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import ClientDisconnect
 
 from ...engine.settings import refusal
 from ..config import MAX_BODY
 from ..jobs import QueueFullError
 from ..reading import faults, read_json
 from ..writing import to_json
+from .sockets import send_json
 
 
 class Fault(BaseModel):
@@ -83,6 +89,11 @@ def api_router(prefix: str, tag: str) -> APIRouter:
     )
 
 
+def _request_faults(error: ValidationException) -> list[dict[str, Any]]:
+    # FastAPI puts "body" or "query" before each location; our own validation has no such thing.
+    return faults({**e, "loc": e["loc"][1:] or e["loc"]} for e in error.errors())
+
+
 def answer_errors(app: FastAPI) -> None:
     """Turn the errors that routes raise into JSON answers."""
 
@@ -92,9 +103,17 @@ def answer_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid_request(_: Request, error: RequestValidationError) -> Response:
-        # FastAPI puts "body" or "query" before each location; the live socket has no such thing.
-        errors = ({**e, "loc": e["loc"][1:] or e["loc"]} for e in error.errors())
-        return json_response({"detail": faults(errors)}, 422)
+        return json_response({"detail": _request_faults(error)}, 422)
+
+    @app.exception_handler(WebSocketRequestValidationError)
+    async def invalid_socket(socket: WebSocket, error: WebSocketRequestValidationError) -> None:
+        await socket.accept()
+        await send_json(socket, {"type": "error", "detail": _request_faults(error)})
+        await socket.close()
+
+    @app.exception_handler(ClientDisconnect)
+    async def client_left(_: Request, error: ClientDisconnect) -> Response:
+        return json_response({"detail": "The body was cut short."}, 400)
 
     @app.exception_handler(QueueFullError)
     async def queue_full(_: Request, error: QueueFullError) -> Response:

@@ -59,7 +59,8 @@ class _Session:
     async def _advance(self, spec: Spec, checkpoint: Checkpoint) -> tuple[list[Batch], Checkpoint]:
         # Fused kernels release the GIL and finish before a worker would have read the request.
         if all(racer.path != "eager" for racer in checkpoint.racers):
-            return await asyncio.to_thread(advance, spec, checkpoint, _BUDGET)
+            async with self._services.cores:
+                return await asyncio.to_thread(advance, spec, checkpoint, _BUDGET)
         async with self._services.workers.turn:
             return await self._services.workers.call(advance, spec, checkpoint, _BUDGET)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import Response
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from ...engine import Spec
 from ...engine.catalog import mathml
@@ -44,8 +44,9 @@ def preview_surface(request: SurfaceRequest) -> Response:
 
 
 @router.post("/rates", include_in_schema=False)
-def preview_rates(spec: Spec) -> Response:
+def preview_rates(body: Annotated[Spec, SkipValidation]) -> Response:
     """Each optimizer's rate over the whole run, however early it would stop."""
+    spec = Spec.model_validate(body)  # Here, off the event loop.
     steps = np.unique(np.linspace(0, spec.length, _RATE_POINTS).round())
     rates = [timeline.preview(steps) for timeline in spec.timelines()]
     return json_response({"step": steps.astype(int), "lr": rates})

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Body, HTTPException, Query, Request
-from pydantic import Field
+from pydantic import Field, SkipValidation, ValidationError
 
 from ...engine import Spec
-from ...engine.settings import Settings
+from ...engine.settings import Settings, refusal
 from ...engine.spec import MAX_CHANGES, Change
 from ..records import ACTIVE, ENDED, Run, RunStatus
 from ..services import Services, Using
@@ -50,12 +50,14 @@ async def _ended(services: Services, run: Run, request: Request) -> Run:
 
 @router.post("", status_code=201)
 async def create_run(
-    spec: Annotated[Spec, Body(examples=[_EXAMPLE])],
+    body: Annotated[Spec, SkipValidation, Body(examples=[_EXAMPLE])],
     services: Using,
     request: Request,
     wait: Wait = False,
 ) -> Run:
     """Store a run and start it."""
+    # In a thread: a spec at its limits takes long enough to hold up other requests.
+    spec = await asyncio.to_thread(Spec.model_validate, body)
     run = await services.jobs.submit(spec, services.begin(spec))
     return await _ended(services, run, request) if wait else run
 
@@ -111,15 +113,28 @@ async def cancel_run(id: str, services: Using) -> Run:
     return await _steer(services, id, [*ACTIVE, "paused"], "cancelled", "cancelled")
 
 
+def _forked(parent: Run, added: Sequence[Change]) -> Spec:
+    inherited = parent.spec["changes"]
+    try:
+        return Spec.model_validate(parent.spec | {"changes": [*inherited, *added]})
+    except ValidationError as error:
+        first = error.errors()[0]
+        match first["loc"]:
+            case ("changes", int(index), *rest) if index >= len(inherited):
+                # Count among the changes that were sent.
+                raise refusal(("changes", index - len(inherited), *rest), first["msg"]) from None
+            case ("changes", int(index), *_):
+                message = f"They clash with the run's own change {index}: {first['msg']}"
+                raise refusal(("changes",), message) from None
+        raise
+
+
 @router.post("/{id}/fork", status_code=201)
 async def fork_run(
     id: str, services: Using, request: Request, fork: Fork | None = None, wait: Wait = False
 ) -> Run:
     """Start a new run that repeats this one, bit for bit, up to the first new change."""
     parent = services.run(id)
-    added = fork.changes if fork else ()
-    # Checked alone first, so that a fault is placed among the changes that were sent.
-    Spec.model_validate(parent.spec | {"changes": added})
-    spec = Spec.model_validate(parent.spec | {"changes": [*parent.spec["changes"], *added]})
+    spec = await asyncio.to_thread(_forked, parent, fork.changes if fork else ())
     run = await services.jobs.submit(spec, services.begin(spec, parent.device))
     return await _ended(services, run, request) if wait else run

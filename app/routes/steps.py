@@ -31,7 +31,9 @@ class Steps(BaseModel):
     lr: list[float]
     grad_norm: list[float]
     params: list[list[float]]
-    next: int | None = Field(description="The following `from`, or null if no more is coming.")
+    next: int | None = Field(
+        description="The following `from`; null if no more rows are stored or being computed."
+    )
 
 
 @router.get("/{id}/steps", response_model=Steps)
@@ -64,9 +66,12 @@ async def get_csv(id: str, services: Using) -> Response:
     def lines() -> Iterator[bytes]:
         yield CSV_HEADER
         for optimizer, result in enumerate(run.results):
-            for first in range(0, result.steps + 1, _PAGE):
-                limit = min(_PAGE, result.steps + 1 - first)
-                yield from csv_lines(services.store.read(id, optimizer, first, limit), result.label)
+            count = result.steps + 1 if result.path else 0
+            for first in range(0, count, _PAGE):
+                batch = services.store.read(id, optimizer, first, min(_PAGE, count - first))
+                if not len(batch.rows):  # Breaking off is the only way left to tell the client.
+                    raise RuntimeError(f"Run {run.id} was deleted while its CSV was being sent.")
+                yield from csv_lines(batch, result.label)
 
     disposition = f'attachment; filename="optiplay-{run.id}.csv"'
     return StreamingResponse(lines(), 200, {"Content-Disposition": disposition}, "text/csv")
@@ -80,7 +85,7 @@ async def _replay(socket: WebSocket, services: Services, run_id: str, first: int
         run = services.store.get(run_id)
         if run is None:
             await send_json(socket, {"type": "error", "detail": "There is no such run."})
-            await socket.close(4404)
+            await socket.close()
             return
         behind = False
         for optimizer in range(len(run.results)):

@@ -70,10 +70,9 @@ class Adam(WithMoments):
         False, "AMSGrad", "Divide by the largest s so far, so that no rate can grow again."
     )
     bias_correction: bool = fields.bias_correction()
-    eps_mode: Literal["corrected", "uncorrected", "inside"] = setting(
-        "corrected",
-        "Where ε goes",
-        "Added to √ŝ (torch), to √s before its correction (DJL), or inside the root (SINGA).",
+    eps_mode: Literal["outside", "inside", "uncorrected"] = fields.eps_mode(
+        "outside",
+        "Outside the root (torch), inside it (SINGA), or added to the uncorrected √s (DJL).",
     )
 
     def init(self, w: Tensor) -> State:
@@ -97,7 +96,7 @@ class Adam(WithMoments):
         if self.eps_mode == "inside":
             divisor = (s + self.eps * c2).sqrt()
         else:
-            divisor = s.sqrt() + self.eps * (c2.sqrt() if self.eps_mode == "corrected" else one)
+            divisor = s.sqrt() + self.eps * (c2.sqrt() if self.eps_mode == "outside" else one)
         return step.lr * c2.sqrt() / c1 * state.m / divisor
 
 
@@ -144,19 +143,19 @@ class AdaMax(WithMoments):
         Preset(
             "SINGA",
             "kAdamMax: no bias correction, and δ added after the maximum.",
-            {"lr": 0.01, "bias_correction": False, "eps_outside": True},
+            {"lr": 0.01, "bias_correction": False, "eps_mode": "outside"},
         ),
     )
     type: Literal["adamax"] = "adamax"
     lr: float = fields.rate(2e-3)
     bias_correction: bool = fields.bias_correction()
-    eps_outside: bool = setting(
-        False, "ε after the maximum", "Add ε to the maximum, as SINGA does, instead of to |g|."
+    eps_mode: Literal["inside", "outside"] = fields.eps_mode(
+        "inside", "Added to |g| inside the maximum, as in torch, or outside it, as in SINGA."
     )
 
     def update(self, step: Step, state: State) -> Tensor:
         state.m = self.beta1 * state.m + (1 - self.beta1) * step.g
-        if self.eps_outside:
+        if self.eps_mode == "outside":
             state.s = torch.maximum(self.beta2 * state.s, step.g.abs()) + self.eps
         else:
             state.s = torch.maximum(self.beta2 * state.s, step.g.abs() + self.eps)

@@ -9,11 +9,12 @@ from ..settings import setting
 from . import fields
 from .base import FirstOrder, Preset, State, Step
 
-_INSIDE = {"eps": 1e-8, "eps_inside": True}
+_INSIDE = {"eps": 1e-8, "eps_mode": "inside"}
+_EPS_MODES = "Divide by √s + ε, as torch does, or by √(s + ε), as SINGA and DJL do."
 
 
-def _root(s: Tensor, eps: float, inside: bool) -> Tensor:
-    return (s + eps).sqrt() if inside else s.sqrt() + eps
+def _root(s: Tensor, eps: float, mode: str) -> Tensor:
+    return (s + eps).sqrt() if mode == "inside" else s.sqrt() + eps
 
 
 class AdaGrad(FirstOrder):
@@ -33,14 +34,14 @@ class AdaGrad(FirstOrder):
     type: Literal["adagrad"] = "adagrad"
     lr: float = fields.rate(1e-2, 1e-4, 100)
     eps: float = fields.epsilon(1e-6)
-    eps_inside: bool = fields.eps_inside()
+    eps_mode: Literal["outside", "inside"] = fields.eps_mode("outside", _EPS_MODES)
 
     def init(self, w: Tensor) -> State:
         return State(s=torch.zeros_like(w))
 
     def update(self, step: Step, state: State) -> Tensor:
         state.s = state.s + step.g * step.g
-        return step.w - step.lr * step.g / _root(state.s, self.eps, self.eps_inside)
+        return step.w - step.lr * step.g / _root(state.s, self.eps, self.eps_mode)
 
 
 class RMSProp(FirstOrder):
@@ -67,7 +68,7 @@ class RMSProp(FirstOrder):
         False, "Centred", "Divide by the gradient's deviation from its running mean."
     )
     eps: float = fields.epsilon(1e-8)
-    eps_inside: bool = fields.eps_inside()
+    eps_mode: Literal["outside", "inside"] = fields.eps_mode("outside", _EPS_MODES)
 
     def init(self, w: Tensor) -> State:
         state = State(s=torch.zeros_like(w), v=torch.zeros_like(w))
@@ -82,7 +83,7 @@ class RMSProp(FirstOrder):
             state.m = self.rho * state.m + (1 - self.rho) * step.g
             # Under a steady gradient the difference rounds below zero, where torch gives NaN.
             spread = (state.s - state.m * state.m).clamp(min=0)
-        state.v = self.momentum * state.v + step.g / _root(spread, self.eps, self.eps_inside)
+        state.v = self.momentum * state.v + step.g / _root(spread, self.eps, self.eps_mode)
         return step.w - step.lr * state.v
 
 

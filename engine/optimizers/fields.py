@@ -42,10 +42,9 @@ def weight_decay(default: float, description: str, *, main: bool = False) -> Any
     return setting(default, "Weight decay λ", description, slider=slider, main=main, ge=0)
 
 
-def eps_inside() -> Any:
+def eps_mode(default: str, description: str) -> Any:
     """Where ε goes."""
-    description = "Divide by √(s + ε), as SINGA and DJL do, instead of torch's √s + ε."
-    return setting(False, "ε inside the root", description)
+    return setting(default, "Where ε goes", description)
 
 
 def bias_correction() -> Any:

@@ -20,7 +20,10 @@ class _WithVelocity(FirstOrder):
     )
 
     def init(self, w: Tensor) -> State:
-        return State(v=torch.zeros_like(w))
+        # The two forms are on different scales. With its own name, each starts afresh if the
+        # setting changes in mid-run.
+        zeros = torch.zeros_like(w)
+        return State(move=zeros) if self.lr_in_velocity else State(v=zeros)
 
 
 class SGD(_WithVelocity):
@@ -46,8 +49,8 @@ class SGD(_WithVelocity):
 
     def update(self, step: Step, state: State) -> Tensor:
         if self.lr_in_velocity:
-            state.v = self.momentum * state.v + step.lr * step.g
-            return step.w - state.v
+            state.move = self.momentum * state.move + step.lr * step.g
+            return step.w - state.move
         state.v = self.momentum * state.v + step.g
         return step.w - step.lr * state.v
 
@@ -70,7 +73,7 @@ class Nesterov(_WithVelocity):
 
     def update(self, step: Step, state: State) -> Tensor:
         if self.lr_in_velocity:
-            state.v = self.momentum * state.v + step.lr * step.g
-            return step.w - (step.lr * step.g + self.momentum * state.v)
+            state.move = self.momentum * state.move + step.lr * step.g
+            return step.w - (step.lr * step.g + self.momentum * state.move)
         state.v = self.momentum * state.v + step.g
         return step.w - step.lr * (step.g + self.momentum * state.v)

@@ -57,7 +57,7 @@ class LBFGS(LineSearch):
         "How many past steps shape the direction.",
         slider=Slider(1, 32),
         ge=1,
-        le=100,
+        le=32,
     )
 
     def init(self, w: Tensor) -> State:

@@ -20,6 +20,14 @@ from .tokens import FormulaError, Token, tokenize
 MAX_LENGTH = 2000
 MAX_NESTING = 50
 
+
+def _sigmoid(u: Expr) -> Expr:
+    """Through exp(−|u|), so that neither tail overflows or cancels, and nor does the slope."""
+    negative = node("lt", u, 0)
+    tail = node("exp", node("where", negative, u, -u))
+    return node("where", negative, tail, 1) / (tail + 1)
+
+
 _PLAIN = ("sqrt", "abs", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan")
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{name: partial(node, name) for name in (*_PLAIN, "sinh", "cosh", "tanh")},
@@ -27,8 +35,7 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "ln": partial(node, "log"),
     "log2": lambda u: node("log", u) / math.log(2),
     "log10": lambda u: node("log", u) / math.log(10),
-    # Through tanh, its slope stays finite however far out u is.
-    "sigmoid": lambda u: node("tanh", u * 0.5) * 0.5 + 0.5,
+    "sigmoid": _sigmoid,
     "relu": lambda u: node("where", node("le", u, 0), 0, u),
 }
 _VARIADIC = {"max": "maximum", "min": "minimum"}

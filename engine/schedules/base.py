@@ -11,7 +11,7 @@ from ..component import Component
 from ..settings import Slider, setting
 
 MAX_COUNT = 10**9
-MAX_BOUNDARIES = 1000
+MAX_BOUNDARIES = 100
 
 
 class Schedule(Component):

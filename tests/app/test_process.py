@@ -13,6 +13,9 @@ from serving import COMMAND, Server
 
 from optiplay.app.config import Config, usable_cpus
 from optiplay.app.store import Store, StoreError
+from optiplay.engine import Spec
+from optiplay.engine.checkpoint import Checkpoint
+from optiplay.engine.slices import Budget, advance
 
 
 def workers(server):
@@ -45,7 +48,7 @@ def test_runs_outlive_the_server_and_no_process_does(tmp_path, how):
         assert api.run(running)["status"] == "running"
         assert [api.run(run["id"]) for run in (done, paused)] == [done, paused]
         assert_rows(api.pages(done["id"]), RACE)
-        assert_rows(api.stream(running), spec)
+        assert_rows(api.replay(running), spec)
 
 
 def test_a_killed_worker_costs_no_row(tmp_path):
@@ -54,7 +57,7 @@ def test_a_killed_worker_costs_no_row(tmp_path):
         run_id = api.under_way(spec)
         workers(server)[0].kill()
         assert api.run(run_id)["status"] == "running"
-        assert_rows(api.stream(run_id), spec)
+        assert_rows(api.replay(run_id), spec)
 
 
 def test_a_folder_in_use_or_from_a_newer_version_is_refused(tmp_path):
@@ -66,6 +69,17 @@ def test_a_folder_in_use_or_from_a_newer_version_is_refused(tmp_path):
         Store(tmp_path)
     with pytest.raises(StoreError, match="cannot be used"):
         Store(tmp_path / "optiplay.sqlite3")
+
+
+def test_the_space_of_a_deleted_run_is_given_back_at_the_next_start(tmp_path):
+    spec, file = Spec(steps=100_000), tmp_path / "optiplay.sqlite3"
+    with closing(Store(tmp_path)) as store:
+        run_id = store.create(spec, Checkpoint.begin(spec)).id
+        store.append(run_id, spec, *advance(spec, Checkpoint.begin(spec), Budget(10**6, 1e9)))
+        store.delete(run_id)
+    assert file.stat().st_size > 4e6
+    with closing(Store(tmp_path)):
+        assert file.stat().st_size < 1e5
 
 
 def test_serving_on_a_missing_device_is_a_clear_error(tmp_path):

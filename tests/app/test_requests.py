@@ -30,7 +30,12 @@ def with_lr(text):
         ('{"optimizers": [{"type": "sgd", "label": "\\ud800"}]}', "", "not valid JSON"),
         ("[" * 100_000, "", "recursion limit"),
         ('{"label": "é"}'.encode("cp1252"), "", "Line 1 is not valid UTF-8"),
-        ("[]", "body", "JSON object"),
+        ("[]", "", "JSON object"),
+        (
+            '{"optimizers": [{"type": "sgd", "schedule": "step"}]}',
+            "optimizers.0.schedule",
+            "such as",
+        ),
         ("", "body", "required"),
     ],
     ids=lambda x: str(x)[:40],

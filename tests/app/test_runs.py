@@ -3,9 +3,10 @@
 import csv
 import io
 
+import httpx
 import numpy as np
 import pytest
-from client import RACE, assert_rows, rows_of, slow_race, until
+from client import RACE, Client, assert_rows, rows_of, slow_race, until
 from reference import table
 
 from optiplay.engine import Spec, run
@@ -95,7 +96,7 @@ def test_pause_holds_a_run_and_resume_ends_it_with_the_same_bits(api):
     assert api.run(run_id) == paused
     assert rows_of(api.pages(run_id), 0)[0][-1] == paused["results"][0]["steps"] < 50_000
     api.post(f"/api/runs/{run_id}/resume")
-    *batches, end = api.stream(run_id)
+    *batches, end = api.replay(run_id)
     assert end["status"] == "done"
     assert_rows(batches, spec)
 
@@ -106,7 +107,7 @@ def test_cancel_keeps_the_rows_so_far_and_is_final(api):
     assert api.get(f"/api/runs/{run_id}/steps?from=4999999").json()["next"] == 4_999_999
     cancelled = api.post(f"/api/runs/{run_id}/cancel").json()
     assert cancelled["status"] == "cancelled"
-    *batches, end = api.stream(run_id)
+    *batches, end = api.replay(run_id)
     assert end == {"type": "end", **cancelled}
     assert rows_of(batches, 1)[0] == list(range(cancelled["results"][1]["steps"] + 1))
     assert api.post(f"/api/runs/{run_id}/cancel").json() == cancelled
@@ -150,8 +151,31 @@ def test_a_bad_fork_names_the_change_as_it_was_sent(api):
     assert response.json()["detail"][0]["field"] == "changes.0.set.lr"
 
 
+def test_a_fork_builds_on_its_parents_changes(api):
+    def fork(step, schedule):
+        body = {"changes": [{"step": step, "set": {"schedule": schedule}}]}
+        return api.post(f"/api/runs/{parent['id']}/fork", json=body)
+
+    own = [
+        {"step": 5, "set": {"schedule": {"type": "step"}}},
+        {"step": 9, "set": {"schedule": {"gamma": 0.5}}},
+    ]
+    parent = api.create(RACE | {"changes": own})
+    assert fork(7, {"period": 3}).status_code == 201
+    assert "own change 1" in fork(7, {"type": "constant"}).json()["detail"][0]["msg"]
+
+
+def test_a_csv_cut_short_by_a_delete_does_not_look_complete(server):
+    with Client(server) as api:
+        url = f"/api/runs/{api.create({'steps': 1_000_000})['id']}"
+        with api.stream("GET", f"{url}/steps.csv") as response:
+            api.delete(url)
+            with pytest.raises(httpx.RemoteProtocolError):
+                response.read()
+
+
 def test_a_million_steps(api):
     spec = {"optimizers": [{"type": "adam"}], "steps": 1_000_000}
     run_id = api.create(spec)["id"]
-    assert_rows(api.stream(run_id, 995_000), spec, 995_000)
+    assert_rows(api.replay(run_id, 995_000), spec, 995_000)
     assert api.delete(f"/api/runs/{run_id}").status_code == 204

@@ -16,7 +16,7 @@ def test_a_viewer_follows_a_run_as_it_is_computed(api):
     spec = slow_race(15_000)
     created = api.create(spec, wait=False)
     assert created["status"] == "queued"
-    *batches, end = api.stream(created["id"])
+    *batches, end = api.replay(created["id"])
     assert_rows(batches, spec)
     assert end == {"type": "end", **api.run(created["id"])}
 
@@ -24,8 +24,8 @@ def test_a_viewer_follows_a_run_as_it_is_computed(api):
 def test_a_viewer_resumes_from_any_step(api):
     run_id = api.create(RACE)["id"]
     for first in (1, 137, 200):
-        assert_rows(api.stream(run_id, first), RACE, first)
-    assert [message["type"] for message in api.stream(run_id, 201)] == ["end"]
+        assert_rows(api.replay(run_id, first), RACE, first)
+    assert [message["type"] for message in api.replay(run_id, 201)] == ["end"]
 
 
 def test_messages_of_a_long_replay_stay_small(api):
@@ -63,6 +63,17 @@ def test_live_answers_each_spec_and_stores_nothing(api):
             assert (messages[-1]["type"], messages[-1]["status"]) == ("end", "done")
             assert messages[-1]["results"][0]["steps"] == spec["steps"]
     assert api.get("/api/runs").json() == stored
+
+
+def test_a_huge_integer_is_a_number_like_any_other(api):
+    with api.socket("/api/live") as socket:
+        socket.send(json.dumps({"steps": 3, "changes": [{"step": 1, "set": {"lr": 10**20}}]}))
+        assert answer(socket)[-1]["spec"]["changes"][0]["set"] == {"lr": 1e20}
+
+
+def test_a_bad_stream_request_is_told_why(api):
+    [error] = api.replay(api.create(RACE)["id"], -1)
+    assert (error["type"], error["detail"][0]["field"]) == ("error", "from")
 
 
 def test_a_newer_spec_replaces_the_race_under_way(api):

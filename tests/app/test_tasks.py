@@ -56,6 +56,22 @@ def test_a_hundred_dropped_sockets_leak_no_task(tmp_path):
     asyncio.run(scenario())
 
 
+def test_a_run_waits_while_nothing_at_all_can_be_written(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(jobs, "RETRY_SECONDS", 0.05)
+
+    async def scenario():
+        async with serving(tmp_path) as (api, store):
+            run_id = (await api.post("/api/runs", json=slow_race(5000))).json()["id"]
+            with store._writing:
+                store._writer.execute("PRAGMA query_only = ON")
+            await until(lambda: "cannot be written" in caplog.text)
+            with store._writing:
+                store._writer.execute("PRAGMA query_only = OFF")
+            await until(lambda: store.status(run_id) in ("done", "failed"))
+
+    asyncio.run(scenario())
+
+
 def test_a_full_queue_and_a_full_disk_are_clear_errors(tmp_path, monkeypatch):
     async def scenario():
         async with serving(tmp_path) as (api, store):

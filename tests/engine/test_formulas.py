@@ -147,6 +147,13 @@ def test_a_start_outside_the_domain_is_refused(text, x):
         race(formula(text, (x, 0)), SGD, 1)
 
 
+@pytest.mark.parametrize("x", [-700, -40, 0, 40, 900])
+def test_the_logistic_loss_is_accurate_in_both_tails(x):
+    result = race(formula("-log(sigmoid(x))", (x, 0)), SGD, 1)
+    assert_allclose(result.loss[0], np.logaddexp(0, -x), rtol=1e-14, atol=1e-16)
+    assert_allclose(result.grad_norm[0], np.exp(-np.logaddexp(0, x)), rtol=1e-13)
+
+
 def random_formulas():
     """Pairs of a formula and the same in torch, defined everywhere."""
     leaves = st.sampled_from(

@@ -195,10 +195,11 @@ def test_singa_presets(name, end, eager):
 @pytest.mark.parametrize(
     ("settings", "step"),
     [
-        ({"type": "adagrad", "eps_inside": True}, 2 / (4 + 0.5) ** 0.5),
-        ({"type": "rmsprop", "eps_inside": True}, 2 / (0.04 + 0.5) ** 0.5),
+        ({"type": "adagrad", "eps_mode": "inside"}, 2 / (4 + 0.5) ** 0.5),
+        ({"type": "rmsprop", "eps_mode": "inside"}, 2 / (0.04 + 0.5) ** 0.5),
         ({"type": "adam", "eps_mode": "inside"}, 2 / (4 + 0.5) ** 0.5),
         ({"type": "adam", "eps_mode": "uncorrected"}, 2 * 0.001**0.5 / (0.004**0.5 + 0.5)),
+        ({"type": "adamax", "eps_mode": "outside"}, 2 / 2.5),
         ({"type": "adam", "bias_correction": False}, 0.2 / (0.004**0.5 + 0.5)),
     ],
 )
@@ -255,4 +256,5 @@ def test_every_setting_changes_the_path(name):
     for field, value in kind(**base):
         if field not in ("type", "label", "exclude_biases"):  # A surface has no biases.
             other = not value if isinstance(value, bool) else OTHER_VALUES[field]
+            other = "outside" if (field, value) == ("eps_mode", "inside") else other
             assert not np.array_equal(race(problem, base | {field: other}, 60).params, path), field

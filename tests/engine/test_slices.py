@@ -101,6 +101,15 @@ def test_a_change_touches_one_optimizer_from_its_step_onward():
     assert (changed.params[11] != plain.params[11]).all()
 
 
+def test_switching_the_form_of_momentum_restarts_the_velocity():
+    sgd = {"type": "sgd", "momentum": 0.9}
+    path = race(
+        "rosenbrock", sgd, 40, changes=[{"step": 20, "set": {"lr_in_velocity": True}}]
+    ).params
+    restarted = race({"type": "rosenbrock", "start": path[20]}, sgd, 20).params
+    assert_allclose(path[20:], restarted, rtol=1e-12)
+
+
 def test_a_changed_schedule_is_amended_or_replaced():
     changes = [
         {"step": 2, "set": {"schedule": {"gamma": 0.1}}},

@@ -82,6 +82,11 @@ def test_the_quadratic_has_the_condition_and_rotation_asked_for():
         ("x^2 - y^2", []),
         ("x^3 - 2x + y^2", []),
         ("3", []),
+        ("1/x + y^2", []),
+        ("tan(x) + y^2", []),
+        ("log((x-0.01)^2 + y^2)", []),
+        ("sqrt(-1-x^2)", []),
+        ("1e-12((x^2-1)^2 + 0.1(x-1)^2 + y^2)", [(1, 0)]),
     ],
 )
 def test_a_typed_formulas_minima_are_found(text, expected):
