@@ -58,6 +58,8 @@ def test_a_slider_and_its_number_agree(app):
     expect(rate).to_have_value("200")
     rate.press("ArrowRight")
     expect(app.box("lr", 0)).to_have_value("0.0104")
+    app.enter("lr", "0.000316", 0)
+    assert app.box("lr", 0).evaluate("(box) => box.scrollWidth <= box.clientWidth")
     for outside, notch in [("1e-9", "0"), ("0", "0"), ("12.3456789", "400")]:
         app.enter("lr", outside, 0)
         app.settle()

@@ -3,11 +3,11 @@
 import { attempt, load } from "../actions.js";
 import { experimentOf } from "../core/experiment.js";
 import { locate } from "../core/faults.js";
-import { sleep } from "../core/pacing.js";
+import { oneAtATime, sleep } from "../core/pacing.js";
 import { emptyRace } from "../core/race.js";
 import { call, isOpen, runRoute } from "../net/api.js";
 import { followRun } from "../net/follow.js";
-import { Live } from "../net/live.js";
+import { Live, PATIENCE_MS } from "../net/live.js";
 import { catalog, connection, store } from "../state.js";
 
 /** A stream says nothing when its run is paused or resumed, so the status is asked for. */
@@ -25,7 +25,11 @@ async function replay(id, signal) {
   load(experiment, { runId: id, run });
 
   const race = emptyRace(experiment, catalog);
-  const onRows = () => signal.aborted || store.set({ race: { ...race } });
+  const onRows = oneAtATime(async () => {
+    if (signal.aborted || store.state.race?.results) return;
+    store.set({ race: { ...race } });
+    await sleep(PATIENCE_MS);
+  });
   const rows = followRun({ connection, id, race, onRows, signal }).then((ended) => {
     if (!ended || signal.aborted) return;
     store.set({ race: { ...race, results: ended.results }, run: ended });

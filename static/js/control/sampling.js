@@ -1,6 +1,6 @@
 /** Keeps `surface` in step with the problem and the plot's region. */
 
-/** @import { Samples } from "../core/types.js" */
+/** @import { Samples, Typed } from "../core/types.js" */
 import { notify, shownRegion } from "../actions.js";
 import { surfaceKey } from "../core/experiment.js";
 import { clamp } from "../core/numbers.js";
@@ -26,6 +26,8 @@ const gridSize = (samples, aspect) =>
 export function startSampling() {
   let shown = { subject: "", fine: false };
   let settled = true;
+  /** @type {Typed | undefined} */
+  let refused;
 
   async function resample() {
     const { state } = store;
@@ -47,13 +49,15 @@ export function startSampling() {
   }
 
   const refresh = oneAtATime(async () => {
+    const { problem } = store.state.experiment.spec;
+    if (problem === refused) return;
     try {
       await resample();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       // The race is refused for the same fault in the problem, and shows it at its field.
-      if (error.faults.every(({ field }) => field.startsWith("problem"))) return;
-      notify(`The surface can’t be drawn. ${error.message}`, true);
+      if (error.faults.every(({ field }) => field.startsWith("problem"))) refused = problem;
+      else notify(`The surface can’t be drawn. ${error.message}`, true);
     }
   });
   const settle = whenSettled(() => {

@@ -9,9 +9,9 @@ import { pollRun } from "./follow.js";
 
 /**
  * A race that ends within this time is shown whole, and a newer one waits for it. A slower race is
- * shown as it arrives, and a newer one replaces it.
+ * shown as it arrives, this often, and a newer one replaces it.
  */
-const PATIENCE_MS = 150;
+export const PATIENCE_MS = 150;
 const RETRY_MS = 250;
 
 /**
@@ -21,7 +21,7 @@ const RETRY_MS = 250;
  *
  * @typedef {object} Flight The request that the server is working on.
  * @property {Race} race
- * @property {number} since
+ * @property {number} since When it was sent, or last shown.
  * @property {boolean} shown
  * @property {AbortController} abort
  */
@@ -136,6 +136,7 @@ export class Live {
     if (flight !== this.#flight || performance.now() - flight.since < PATIENCE_MS) return;
     if (flight.race.runners.some(({ track }) => track.length === 0)) return;
     flight.shown = true;
+    flight.since = performance.now();
     this.#listener.show({ ...flight.race });
     this.#sendNext();
   }
