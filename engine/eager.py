@@ -73,10 +73,10 @@ class EagerRunner(Runner):
     def run(
         self, frame: Arrays, t: int, rates: Floats, noise: Floats | None, rows: Floats
     ) -> tuple[int, Arrays]:
-        step, now, count = self._load(frame), self._frame, len(rates)
+        step, now, count = self._load(frame), self._frame, len(rates) - 1
         jitter = np.zeros((count, 2)) if noise is None else noise
         seen = []
-        for inputs in self._tensor(np.column_stack([rates, t + np.arange(count), jitter])):
+        for inputs in self._tensor(np.column_stack([rates[:-1], t + np.arange(count), jitter])):
             self._inputs.copy_(inputs)
             step()
             # The verdict borrows the rate's column, so one transfer brings back everything.
@@ -86,4 +86,5 @@ class EagerRunner(Runner):
         table = torch.cat(seen).double().cpu().numpy()
         made = int((table[:, LR] == Verdict.GOING).sum()) + int(table[-1, LR] == Verdict.CONVERGED)
         rows[:made] = table[:made]
+        rows[:made, LR] = rates[1 : made + 1]
         return made, _at_rest(now)

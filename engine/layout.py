@@ -19,9 +19,10 @@ def norm(x: Tensor) -> Tensor:
     """
     edge, shift = (2.0**400, 2.0**600) if x.dtype == torch.float64 else (2.0**40, 2.0**90)
     top = x.abs().amax(dim=-1, keepdim=True)
-    scale = torch.where(top < 1 / edge, shift, torch.ones_like(top))
-    scale = torch.where(top > edge, 1 / shift, scale)
-    return dot(x * scale, x * scale).sqrt() / scale
+    small, large, one = top < 1 / edge, top > edge, torch.ones_like(top)
+    scale = torch.where(large, 1 / shift, torch.where(small, shift, one))
+    back = torch.where(large, shift, torch.where(small, 1 / shift, one))
+    return dot(x * scale, x * scale).sqrt() * back
 
 
 class Layer(NamedTuple):

@@ -16,11 +16,11 @@ BLOW_UP = 1e12
 _FAILURES = {
     Verdict.STATE_OVERFLOW: "the optimizer's own state (its velocity or averages) overflowed "
     "{dtype} or was 0/0, so it could not go on",
-    Verdict.STEP_OVERFLOW: "the step was too large for {dtype}, or was 0/0",
+    Verdict.STEP_OVERFLOW: "the next step was too large for {dtype}, or was 0/0",
     Verdict.LOSS_OVERFLOW: "the loss grew too large for {dtype}. A smaller learning rate may help",
     Verdict.LOSS_UNBOUNDED: "the loss fell without bound",
-    Verdict.OUTSIDE_DOMAIN: "the step landed where the loss is not defined",
-    Verdict.GRADIENT_OVERFLOW: "the gradient there is infinite or not defined",
+    Verdict.OUTSIDE_DOMAIN: "the next step landed where the loss is not defined",
+    Verdict.GRADIENT_OVERFLOW: "the gradient became infinite or undefined",
 }
 
 
@@ -44,7 +44,7 @@ def _judge(spec: Spec, racer: Racer) -> tuple[Status, str]:
         )
     if racer.verdict != Verdict.GOING:
         cause = _FAILURES[racer.verdict].format(dtype=spec.dtype or "float64")
-        return "diverged", f"Diverged at step {racer.steps + 1:,}: {cause}."
+        return "diverged", f"Diverged after step {racer.steps:,}: {cause}."
     if racer.steps < spec.length:
         return "running", ""
     if racer.loss > BLOW_UP * max(1, abs(racer.first_loss)):

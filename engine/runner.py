@@ -36,8 +36,8 @@ class Runner(ABC):
     def run(
         self, frame: Arrays, t: int, rates: Floats, noise: Floats | None, rows: Floats
     ) -> tuple[int, Arrays]:
-        """Make updates t, t + 1, … at `rates` until they run out or there is a verdict.
+        """Make updates t, t + 1, … until only the last of `rates` is left, or there is a verdict.
 
-        Each update that stays finite fills one of `rows`, but for the rate's column. Returns their
-        number, and the frame afterwards.
+        Each update that stays finite fills one of `rows`, which has the following rate. Returns
+        their number, and the frame afterwards.
         """

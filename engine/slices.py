@@ -18,7 +18,7 @@ from .kernels.fused import FusedRunner, rule_kernel
 from .kernels.trace import Untraceable
 from .optimizers import LineSearch, Optimizer
 from .problems.noise import gradient_noise
-from .rows import GRAD_NORM, LOSS, LR, PARAMS, WIDTH, Batch
+from .rows import GRAD_NORM, LOSS, PARAMS, WIDTH, Batch
 from .runner import Arrays, Runner
 from .spec import Spec
 from .stepper import Verdict
@@ -106,10 +106,7 @@ class _Lane:
             rates = self._timeline.rates(step, count + 1)
             t = step + optimizer.begin_step + 1
             rows = self._rows[step + 1 - self._first :]
-            made, frame = runner.run(
-                self._frame_for(runner), t, rates[:-1], noise(step, count), rows
-            )
-            rows[:made, LR] = rates[1 : made + 1]
+            made, frame = runner.run(self._frame_for(runner), t, rates, noise(step, count), rows)
             self._record(frame, step + made)
 
 

@@ -15,6 +15,8 @@ from optiplay.engine.survey import minima
 
 RATES = [float(f"{m}e{e}") for e in range(-5, 3) for m in (1, 2, 3, 5)]
 LONGEST_STEP = 0.06
+RIPPLED = ("rastrigin", "ackley")
+"""Only a long step gets out of the first dip on these, so twice the length is allowed."""
 
 
 def cost(surface: Builtin, optimizer: str, lr: float) -> float:
@@ -25,7 +27,7 @@ def cost(surface: Builtin, optimizer: str, lr: float) -> float:
     inside = ((result.params >= low) & (result.params <= high)).all(axis=1)
     seen = len(inside) if inside.all() else int(inside.argmin())
     strides = np.linalg.norm(np.diff(result.params[:seen], axis=0), axis=1)
-    size = np.linalg.norm(high - low)
+    size = np.linalg.norm(high - low) * (2 if surface.type in RIPPLED else 1)
     if seen < 2 or strides.max() > LONGEST_STEP * size or strides.sum() > 2.5 * size:
         return np.inf
     if not surface.minima:

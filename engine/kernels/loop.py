@@ -56,11 +56,8 @@ def run_steps(
     noise: Floats,
     rows: Floats,
 ) -> int:
-    """Make an update for each of `rates`, until a verdict. Returns the number of rows written.
-
-    `rows` has the columns of a batch; that of the rate is left to the caller. `noise` may be empty.
-    """
-    for n in range(len(rates)):
+    """`Runner.run` on registers; `noise` may be empty. Returns the number of rows written."""
+    for n in range(len(rates) - 1):
         registers[_LR] = rates[n]
         registers[_T] = t + n
         if len(noise):
@@ -73,12 +70,13 @@ def run_steps(
         if registers[_VERDICT] < 0:
             return n
         rows[n, 0] = registers[_LOSS]
+        rows[n, 1] = rates[n + 1]
         rows[n, 2] = registers[_GRAD_NORM]
         rows[n, 3] = registers[_X]
         rows[n, 4] = registers[_Y]
         if registers[_VERDICT] > 0:
             return n + 1
-    return len(rates)
+    return len(rates) - 1
 
 
 @_compiled

@@ -77,6 +77,15 @@ class _Printer:
         self.lines.append(f"call void {function}(ptr {self._address(self._surface)})")
         return [self._load(self._surface + slot) for slot in range(RESULTS, CONSTANTS)]
 
+    def _expm1(self, x: str) -> str:
+        """Far below zero the result is exactly −1. Bias corrections spend most of a run there."""
+        at = len(self.lines)
+        far = self._emit(f"fcmp olt double {x}, -40.0")
+        self.lines += [f"br i1 {far}, label %far{at}, label %near{at}", f"near{at}:"]
+        called = self._emit(_INSTRUCTIONS["expm1"].format(x))
+        self.lines += [f"br label %both{at}", f"far{at}:", f"br label %both{at}", f"both{at}:"]
+        return self._emit(f"phi double [{called}, %near{at}], [-1.0, %far{at}]")
+
     def assign(self, outputs: Mapping[str, Expr], known: Mapping[Expr, str]) -> None:
         """Compute all of `outputs`, and only then store them: they may overwrite inputs."""
         names: dict[Expr, str] = {}
@@ -90,6 +99,8 @@ class _Printer:
                 results[n] = self._call(n.value, [names[arg] for arg in n.args])
             elif n.op == "item":
                 names[n] = results[n.args[0]][n.value]
+            elif n.op == "expm1":
+                names[n] = self._expm1(names[n.args[0]])
             elif n.op == "single":
                 narrow = self._emit(f"fptrunc double {names[n.args[0]]} to float")
                 names[n] = self._emit(f"fpext float {narrow} to double")

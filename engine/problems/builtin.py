@@ -119,7 +119,7 @@ class Rastrigin(Builtin):
     minima = ((0, 0),)
     race_steps = 200
     type: Literal["rastrigin"] = "rastrigin"
-    start: Point = start(-3.4, 2.45)
+    start: Point = start(-4.4, 3.45)
 
 
 class Ackley(Builtin):

@@ -22,7 +22,7 @@ def test_divergence_keeps_the_last_finite_row_and_spares_the_others(eager):
     expected = torch_rows(SURFACES["rosenbrock"], (-1.2, 1), lambda w: optim.SGD(w, 1), 10)
     assert_allclose(table(sgd), expected[np.isfinite(expected).all(axis=1)], rtol=1e-12)
     assert (sgd.status, sgd.steps) == ("diverged", 3)
-    assert "at step 4: the loss grew too large" in sgd.reason
+    assert "after step 3: the loss grew too large" in sgd.reason
     assert_array_equal(table(adam), table(race("rosenbrock", {"type": "adam"}, 40, eager)))
 
 
@@ -42,8 +42,8 @@ def test_overflowed_state_is_divergence_never_convergence(eager):
     [
         ("sqrt(x)", 10, "where the loss is not defined"),
         ("-exp(x^2)", 10, "fell without bound"),
-        ("1e10x", 1e300, "the step was too large"),
-        ("asin(x - 1) + 2", 1, "the gradient there is infinite"),
+        ("1e10x", 1e300, "the next step was too large"),
+        ("asin(x - 1) + 2", 1, "the gradient became infinite"),
     ],
 )
 def test_the_reason_names_the_cause(text, lr, words, eager):

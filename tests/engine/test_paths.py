@@ -32,7 +32,7 @@ def assert_steps_agree(problem, optimizer, device, dtype="float64", steps=8):
     fused, eager = FusedRunner(spec, optimizer, "cpu"), EagerRunner(spec, optimizer, device)
     tolerance = 1e-12 if dtype == "float64" else 2e-5
     noise = np.random.default_rng(0).normal(size=(steps, 1, 2)) / 100
-    rate, start = np.array([optimizer.lr]), np.array([spec.problem.start])
+    rate, start = np.full(2, optimizer.lr), np.array([spec.problem.start])
     frame, expected = fused.start(start), eager.start(start)
     for n in range(steps + 1):
         assert frame.keys() == expected.keys()
