@@ -49,7 +49,7 @@ def faults(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         fault = {
             "loc": location,
             "field": ".".join(map(str, location)),
-            "msg": message.replace(" after validation", ""),
+            "msg": message.replace(" after validation", "").replace("Input should", "It should"),
             "type": error["type"],
         }
         if "position" in error.get("ctx", ()):

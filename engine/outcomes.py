@@ -37,17 +37,22 @@ class Outcome(BaseModel):
 
 
 def _judge(spec: Spec, racer: Racer) -> tuple[Status, str]:
+    scale = max(1, abs(racer.first_loss))
     if racer.verdict == Verdict.CONVERGED:
         return "converged", (
             f"The gradient norm, {racer.grad_norm:.3g}, was below the tolerance of "
             f"{spec.tolerance:g} at step {racer.steps:,}."
         )
     if racer.verdict != Verdict.GOING:
-        cause = _FAILURES[racer.verdict].format(dtype=spec.dtype or "float64")
+        # Far down an endless slope, the next loss may be ∞ − ∞ and not −∞.
+        falling = racer.verdict == Verdict.LOSS_OVERFLOW and racer.loss < -BLOW_UP * scale
+        cause = _FAILURES[Verdict.LOSS_UNBOUNDED if falling else racer.verdict].format(
+            dtype=spec.dtype or "float64"
+        )
         return "diverged", f"Diverged after step {racer.steps:,}: {cause}."
     if racer.steps < spec.length:
         return "running", ""
-    if racer.loss > BLOW_UP * max(1, abs(racer.first_loss)):
+    if racer.loss > BLOW_UP * scale:
         return "diverged", (
             f"Diverged: the loss grew from {racer.first_loss:.3g} to {racer.loss:.3g}. "
             "A smaller learning rate may help."

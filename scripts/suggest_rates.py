@@ -15,7 +15,7 @@ from optiplay.engine.survey import minima
 
 RATES = [float(f"{m}e{e}") for e in range(-5, 3) for m in (1, 2, 3, 5)]
 LONGEST_STEP = 0.06
-RIPPLED = ("rastrigin", "ackley")
+RIPPLED = ("rastrigin", "ackley", "styblinski_tang")
 """Only a long step gets out of the first dip on these, so twice the length is allowed."""
 
 

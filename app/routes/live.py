@@ -16,7 +16,7 @@ from ..reading import faults, read_json
 from ..records import Run
 from ..services import Services, Using
 from ..writing import step_messages
-from .sockets import converse, send_json
+from .sockets import converse, send_json, send_text
 
 router = APIRouter(prefix="/api")
 
@@ -77,7 +77,7 @@ class _Session:
                 for message in step_messages(batch, request=request):
                     if self._waiting.full():
                         return
-                    await self._socket.send_text(message)
+                    await send_text(self._socket, message)
         run = Run(
             id=None,
             status="done",

@@ -10,8 +10,14 @@ from fastapi import WebSocket, WebSocketDisconnect
 from ..writing import to_json
 
 
+async def send_text(socket: WebSocket, text: str) -> None:
+    await socket.send_text(text)
+    # Sending does not wait while there is room. Let other sockets, or news of a drop, come between.
+    await asyncio.sleep(0)
+
+
 async def send_json(socket: WebSocket, value: Any) -> None:
-    await socket.send_text(to_json(value).decode())
+    await send_text(socket, to_json(value).decode())
 
 
 async def converse(

@@ -13,7 +13,7 @@ from ..records import ACTIVE, ENDED
 from ..services import Services, Using
 from ..writing import CSV_HEADER, columns, csv_lines, step_messages
 from .http import api_router, json_response
-from .sockets import converse, send_json
+from .sockets import converse, send_json, send_text
 
 router = api_router("/runs", "steps")
 
@@ -92,7 +92,7 @@ async def _replay(socket: WebSocket, services: Services, run_id: str, first: int
             wanted = (run_id, optimizer, cursors.get(optimizer, first), _PAGE)
             batch = await asyncio.to_thread(services.store.read, *wanted)
             for message in step_messages(batch):
-                await socket.send_text(message)
+                await send_text(socket, message)
             cursors[optimizer] = batch.next
             behind |= len(batch.rows) == _PAGE
         if behind:

@@ -78,7 +78,7 @@ class Beale(Builtin):
     minima = ((3, 0.5),)
     race_steps = 500
     type: Literal["beale"] = "beale"
-    start: Point = start(-1, -1.8)
+    start: Point = start(0.9, 1.7)
 
 
 class Himmelblau(Builtin):
@@ -143,7 +143,7 @@ class StyblinskiTang(Builtin):
     minima = ((-2.903534027771177, -2.903534027771177),)
     race_steps = 200
     type: Literal["styblinski_tang"] = "styblinski_tang"
-    start: Point = start(0, 4.8)
+    start: Point = start(4.8, 4.4)
 
 
 class SixHumpCamel(Builtin):

@@ -99,6 +99,10 @@ class _Parser:
             if before.kind == after.kind == "number":
                 number = f"{before.text}.{after.text}"
                 return FormulaError(f"write decimals with a point: {number}", token.position)
+        if token.kind == "number" and self._tokens[self._at - 1].kind == "name":
+            name = self._tokens[self._at - 1].text
+            if name in self._variables:
+                wanted = f"an operator, as in {name}^{token.text} or {name}*{token.text}"
         found = "the formula ends" if token.kind == "end" else f"found '{token.text}'"
         return FormulaError(f"expected {wanted}, but {found}.", token.position)
 

@@ -211,8 +211,8 @@ class Piecewise(Schedule):
     type: Literal["piecewise"] = "piecewise"
     steps: tuple[Boundary, ...] = setting(
         (0, 100),
-        "Steps",
-        "The boundaries, in rising order.",
+        "Boundaries",
+        "The steps at which the rate changes, in rising order.",
         main=True,
         min_length=1,
         max_length=MAX_BOUNDARIES,
@@ -229,10 +229,10 @@ class Piecewise(Schedule):
     @model_validator(mode="after")
     def _check_table(self) -> Self:
         if any(a >= b for a, b in pairwise(self.steps)):
-            raise refusal(("steps",), "Each step must be larger than the one before it.")
+            raise refusal(("steps",), "Each boundary must be larger than the one before it.")
         if len(self.rates) != len(self.steps):
-            counts = f"{len(self.steps)} steps and {len(self.rates)} rates"
-            raise refusal(("rates",), f"Give one rate for each step: there are {counts}.")
+            counts = f"{len(self.steps)} boundaries and {len(self.rates)} rates"
+            raise refusal(("rates",), f"Give one rate for each boundary: there are {counts}.")
         return self
 
     def rate(self, n: Tensor, base: float, length: float) -> Tensor:

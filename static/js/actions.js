@@ -63,8 +63,15 @@ export function edit(change) {
   store.set({ experiment: change(store.state.experiment), runId: null, run: null });
 }
 
-/** @type {(type: string) => void} */
-export const chooseProblem = (type) => load(switchProblem(store.state.experiment, catalog, type));
+/** @type {Map<string, Settings>} Each surface as it was left, so that a typed formula is not lost. */
+const visited = new Map();
+
+/** @param {string} type */
+export function chooseProblem(type) {
+  const { experiment } = store.state;
+  visited.set(experiment.spec.problem.type, experiment.spec.problem);
+  load(withProblem(switchProblem(experiment, catalog, type), visited.get(type) ?? {}));
+}
 
 /**
  * Sets fields of an optimizer, for the whole run or from the cursor on. The cursor stops, so that
@@ -74,7 +81,10 @@ export const chooseProblem = (type) => load(switchProblem(store.state.experiment
  * @param {Settings} set
  */
 export function tune(index, set) {
-  const { editStep } = store.state;
+  const { editStep, experiment: before } = store.state;
+  if (editStep !== null && editStep >= before.spec.steps) {
+    notify("No step is left after this one. Move the cursor back, or choose Whole run.");
+  }
   if (editStep !== null) store.set({ playing: false, position: editStep });
   edit((experiment) => setFrom(experiment, index, editStep, set));
 }

@@ -16,6 +16,7 @@ import { startKeys } from "./control/keys.js";
 import { startRacing } from "./control/racing.js";
 import { startSampling } from "./control/sampling.js";
 import { startTheme } from "./control/theme.js";
+import { startUndo } from "./control/undo.js";
 import { store } from "./state.js";
 
 /** A page is a section with a `data-page`, and a link to `#` and that name in the navigation. */
@@ -33,4 +34,5 @@ document.getElementById("loading")?.remove();
 startRacing();
 startSampling();
 startClock();
+startUndo();
 startKeys();

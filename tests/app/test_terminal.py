@@ -67,7 +67,7 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(spec_file, encoding):
     ("arguments", "content", "words"),
     [
         (["missing.json"], None, "missing.json: No such file"),
-        (["spec.json"], '{"steps": -1}', "spec.json: steps: Input should be greater"),
+        (["spec.json"], '{"steps": -1}', "spec.json: steps: It should be greater"),
         (["spec.json"], '{\n\n"steps" 1}', "line 3"),
         (["spec.json"], " " * 2**20 + "{}", "at most 1,048,576 bytes"),
         (["spec.json", "-o", "out.png"], None, "must end in one of .csv"),

@@ -70,7 +70,7 @@ def test_value_at_2_3(text, value, eager):
         ("x)", 2, "found ')'"),
         ("x +", 4, "formula ends"),
         ("", 1, "formula ends"),
-        ("x2", 2, "expected an operator"),
+        ("x2", 2, "as in x^2"),
         ("sin x", 5, "as in sin(x)"),
         ("max(x)", 1, "two values"),
         ("9**9**9", 2, "too large"),

@@ -52,6 +52,10 @@ def test_the_reason_names_the_cause(text, lr, words, eager):
     assert words in result.reason
 
 
+def test_sliding_off_the_monkey_saddle_is_a_fall():
+    assert "fell without bound" in race("monkey_saddle", {"type": "sgd", "lr": 0.03}, 150).reason
+
+
 def test_a_blow_up_that_stays_finite_is_divergence_with_every_row():
     result = race(BOWL, {"type": "sgd", "lr": 0.6}, 200)
     assert (result.status, len(result.loss)) == ("diverged", 201)

@@ -27,8 +27,10 @@ export function startClock() {
     if (playing && page === "surfaces") frame = requestAnimationFrame(tick);
   });
 
-  store.watch(["position"], (state) => {
-    if (state.editStep === null || state.position === state.editStep) return;
+  // Edits apply at the cursor. It may stand beyond a race that has diverged, but not beyond the run.
+  store.watch(["position", "race"], (state) => {
+    const { editStep, position, experiment } = state;
+    if (editStep === null || (position === editStep && editStep <= experiment.spec.steps)) return;
     store.set({ editStep: stepOf(state) });
   });
 }

@@ -85,7 +85,9 @@ function logAxis(values, wanted) {
   if (size < 1e-270) return linearAxis(values, wanted);
 
   if (low < -size * 1e-12) {
-    const knee = 10 ** Math.floor(Math.log10(Math.min(-low, high || -low) / 10));
+    const nearest = values.reduce((a, b) => (b < 0 ? Math.min(a, -b) : a), -low);
+    const scale = high ? Math.min(-low, high) : Math.max(nearest, -low / 10 ** MOST_DECADES);
+    const knee = 10 ** Math.floor(Math.log10(scale / 10));
     const side = (/** @type {number} */ end) => decades(10 * knee, end, Math.ceil(wanted / 2));
     const ticks = [...side(-low).map((tick) => -tick), 0, ...(high > 0 ? side(high) : [])];
     return warpedAxis((value) => Math.asinh(value / knee), [low, high], ticks);

@@ -3,9 +3,9 @@
 /** @import { Catalog, Experiment, Pair, Preset, Settings, Spec, Typed } from "./types.js" */
 import { entryOf, fieldsOf } from "./schema.js";
 
-/** From this start the four paths part at once, and all reach the same valley. */
+/** On this surface the four paths part at once, and all reach the same valley. */
 const OPENING = {
-  problem: { type: "beale", start: [0.9, 1.7] },
+  problem: { type: "beale" },
   optimizers: ["sgd", "nesterov", "rmsprop", "adam"],
 };
 
@@ -130,14 +130,14 @@ export function removeOptimizer({ spec, colours }, index) {
 }
 
 /**
- * Puts an optimizer back to its defaults plus a preset's settings. It keeps its label, and its
- * rate unless the preset has one.
+ * Puts an optimizer back to its defaults plus a preset's settings. It keeps its label and
+ * schedule, and its rate unless the preset has one.
  *
  * @type {(experiment: Experiment, index: number, settings: Preset["settings"]) => Experiment}
  */
 export function applyPreset(experiment, index, settings) {
   const kept = Object.entries(experiment.spec.optimizers[index]).filter(([name]) =>
-    ["type", "label", "lr"].includes(name),
+    ["type", "label", "lr", "schedule"].includes(name),
   );
   const optimizer = /** @type {Typed} */ ({ ...Object.fromEntries(kept), ...settings });
   return withOptimizer(experiment, index, optimizer);

@@ -67,6 +67,8 @@ export function parseNumber(typed) {
   const text = typed.trim().replaceAll("−", "-");
   if (DECIMAL.test(text) && Number.isFinite(Number(text))) return Number(text);
   if (DECIMAL.test(text)) throw new RangeError("This number is too large.");
+  // With two commas or more, none can be a decimal comma.
+  if (/^[+-]?[1-9]\d{0,2}(,\d{3}){2,5}$/.test(text)) return Number(text.replaceAll(",", ""));
   if (/^[+-]?[1-9]\d{0,2}(,\d{3})+$/.test(text)) {
     throw new RangeError(`Leave out the commas: ${text.replaceAll(",", "")}.`);
   }

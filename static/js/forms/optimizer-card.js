@@ -14,6 +14,8 @@ import { ScheduleForm } from "./schedule-form.js";
 import { pathOf, SettingField } from "./setting-field.js";
 import { StrayFaults } from "./stray-faults.js";
 
+const RESET = "The other settings are at their defaults, but for the rate and the schedule.";
+
 /**
  * A change's values in a few words.
  *
@@ -181,7 +183,7 @@ export class OptimizerCard extends Component {
     const presets = [{ system: "Defaults", note: "", settings: {} }, ...entry.presets];
     const buttons = presets.map((preset) => {
       const apply = () => {
-        note.textContent = preset.note;
+        note.textContent = `${preset.note} ${RESET}`.trim();
         edit((experiment) => applyPreset(experiment, this.#index, preset.settings));
       };
       return button(preset.system, apply, { title: preset.note });

@@ -9,6 +9,7 @@ import { button, iconButton, segmented, setPressed } from "../ui/buttons.js";
 import { Component, h, mathOf } from "../ui/dom.js";
 
 const ZOOM = 1.5;
+const POINT = matchMedia("(pointer: coarse)").matches ? "Tap" : "Click";
 const SMALLEST_EQUATION = 0.68;
 
 /** @param {number} factor */
@@ -53,7 +54,12 @@ class SurfaceStage extends Component {
     );
     const [contour, relief] = [new ContourPlot(), new ReliefPlot()];
     const hint = h("p", { class: "hint" });
-    const plot = h("div", { class: "plot" }, contour, relief, tools, hint);
+    const outdated = h(
+      "p",
+      { class: "outdated" },
+      "Out of date: correct the setting marked in red.",
+    );
+    const plot = h("div", { class: "plot" }, contour, relief, tools, hint, outdated);
     this.append(h("header", {}, equation, segmented("View", flat, raised)), plot);
 
     this.watchSize(() => {
@@ -68,6 +74,9 @@ class SurfaceStage extends Component {
         shrinkToFit(equation);
       },
     );
+    this.watch(["faults"], ({ faults }) => {
+      outdated.hidden = faults.length === 0;
+    });
     this.watch(["busy"], ({ busy }) => plot.setAttribute("aria-busy", String(busy)));
 
     /** @type {boolean | undefined} */
@@ -84,7 +93,7 @@ class SurfaceStage extends Component {
         [contour.hidden, relief.hidden] = [inRelief, !inRelief];
         setPressed(flat, !inRelief);
         setPressed(raised, inRelief);
-        hint.textContent = inRelief ? "Drag to turn" : "Click to move the start";
+        hint.textContent = inRelief ? "Drag to turn" : `${POINT} to move the start`;
       },
     );
     plot.addEventListener("pointerdown", () => hint.classList.add("learnt"));

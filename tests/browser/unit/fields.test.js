@@ -14,6 +14,7 @@ test("a number's exact text reads back as the same number", () => {
 
 test("text that is no number is refused with advice", () => {
   assert.throws(() => parseNumber("0,5"), /0\.5/);
+  assert.equal(parseNumber("1,000,000"), 1e6);
   assert.throws(() => parseNumber("10,000"), /commas: 10000/);
   assert.throws(() => parseNumber("1e999"), /too large/);
   for (const text of ["", "NaN", "Infinity", "0x10", "1e"]) {

@@ -1,8 +1,11 @@
-"""Measure playback and slider latency: `cd tests && python -m browser.measure`."""
+"""The page in headless Chromium: playback, and the time from a slider to the new picture."""
 
 import statistics
+import sys
 import tempfile
+from pathlib import Path
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser.driving import chromium, link
 from serving import Server
 
@@ -41,7 +44,7 @@ LATENCIES = """async ([selector, contour]) => {
 }"""
 
 
-def main():
+def main() -> None:
     with tempfile.TemporaryDirectory() as data, Server(data) as server, chromium() as browser:
         for width, height in [(1280, 720), (1920, 1080)]:
             print(f"{width} × {height}")
