@@ -126,7 +126,7 @@ class Ackley(Builtin):
     """A rippled, nearly flat plain around one sharp funnel."""
 
     title = "Ackley"
-    formula = "20 + e - 20 exp(-0.2 sqrt((x^2 + y^2) / 2)) - exp((cos(2 pi x) + cos(2 pi y)) / 2)"
+    formula = "20 - 20 exp(-0.2 sqrt((x^2 + y^2) / 2)) + e - exp((cos(2 pi x) + cos(2 pi y)) / 2)"
     view = _square(5)
     minima = ((0, 0),)
     race_steps = 200

@@ -1,0 +1,51 @@
+"""The manual's examples run, and its tables name everything in the catalogue."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from optiplay.engine import run
+from optiplay.engine.catalog import catalog
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("code", [c for page in PAGES for c in examples(page, "python")], ids=len)
+def test_python_examples_run(code, server):
+    command = [sys.executable, "-c", code.replace("127.0.0.1:8000", f"127.0.0.1:{server.port}")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout
+
+
+def test_example_specs_run():
+    files = [path.read_text() for path in ROOT.glob("examples/*.json")]
+    for text in [*examples(ROOT / "docs/specs.md", "json"), *files]:
+        assert {result.status for result in run(json.loads(text)).results} == {"finished"}
+
+
+def test_every_type_and_setting_is_in_the_manual():
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("specs.md", "optimizers.md"))
+    for family in ("optimizers", "schedules", "problems"):
+        for entry in catalog()[family]:
+            for name in (entry["type"], *entry["schema"]["properties"]):
+                assert re.search(f"`{name}[`:]", manual), name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
+        linked = page.parent / target
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
