@@ -163,8 +163,9 @@ def preset(name, system):
     ],
 )
 def test_djl_presets_give_the_values_of_its_tests(name, settings, end, eager):
-    # The gradient (e/5, e/10) is of no loss in x and y, but (e/5, e/5) is, in x and u = 2y: that
-    # doubles the step in the second coordinate of the plain rules, and leaves adaptive ones alone.
+    # DJL's (e/5, e/10), with e = 20x + y − 4, is the gradient of no loss. Adaptive rules ignore a
+    # coordinate's scale, so (e/5, e/100) serves. Under the others y moves half as far as x, which
+    # leaves one variable, with e = 20.5x − 4.5.
     adaptive = name not in ("sgd", "nesterov")
     text = "(20x + y - 4)^2 / 200" if adaptive else "(20.5x - 4.5)^2 / 205"
     result = race(formula(text, (1, 0)), preset(name, "DJL") | settings | {"lr": 0.1}, 2, eager)

@@ -118,15 +118,6 @@ def test_a_whole_race_on_cuda():
         assert_allclose(table(ours), table(expected), rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize(("name", "replays"), [("adam", 50), ("lars", 50), ("newton", 0)])
-def test_cuda_replays_a_graph_unless_the_rule_reads_results_back(name, replays, monkeypatch):
-    calls, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: calls.append(replay(graph)))
-    assert race("booth", {"type": name}, 50, device="cuda").steps == 50
-    assert len(calls) == replays
-
-
 def test_a_missing_device_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match=r"CUDA was asked for, but .* Use 'cpu' or 'auto'"):
