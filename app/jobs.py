@@ -61,10 +61,9 @@ class Jobs:
         self._follow(run_id)
         return moved
 
-    async def delete(self, run_id: str) -> bool:
-        deleted = await asyncio.to_thread(self._store.delete, run_id)
+    async def delete(self, run_id: str) -> None:
+        await asyncio.to_thread(self._store.delete, run_id)
         self._follow(run_id)
-        return deleted
 
     async def _drive(self, run_id: str) -> None:
         try:

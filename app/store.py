@@ -202,6 +202,6 @@ class Store:
             return Batch(optimizer, first, np.empty((0, WIDTH)))
         return Batch.joined(batches).between(first, first + limit)
 
-    def delete(self, run_id: str) -> bool:
+    def delete(self, run_id: str) -> None:
         with self._transaction() as db:
-            return db.execute("DELETE FROM runs WHERE id = ?", (run_id,)).rowcount > 0
+            db.execute("DELETE FROM runs WHERE id = ?", (run_id,))

@@ -12,7 +12,7 @@ from .checkpoint import Checkpoint, Path
 from .devices import Device
 from .outcomes import Status, outcomes
 from .rows import Batch
-from .slices import slices
+from .slices import Budget, advance
 from .spec import Spec
 
 
@@ -46,7 +46,8 @@ def collect(
 ) -> tuple[list[Batch], Checkpoint]:
     """Run from the beginning to the end. Returns one batch for each optimizer."""
     parts: list[list[Batch]] = [[] for _ in spec.optimizers]
-    for batches, checkpoint in slices(spec, checkpoint):  # noqa: B020
+    while not checkpoint.ended(spec):
+        batches, checkpoint = advance(spec, checkpoint, Budget())
         for batch in batches:
             parts[batch.optimizer].append(batch)
         watch(checkpoint)

@@ -4,7 +4,7 @@ Where the slices are cut never changes a bit of the result.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -142,10 +142,3 @@ def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Ba
         stride *= 4
     batches = [batch for k, lane in enumerate(lanes) if len((batch := lane.batch(k)).rows)]
     return batches, replace(checkpoint, racers=tuple(lane.racer for lane in lanes))
-
-
-def slices(spec: Spec, checkpoint: Checkpoint) -> Iterator[tuple[list[Batch], Checkpoint]]:
-    """Every slice from `checkpoint` to the end of the run."""
-    while not checkpoint.ended(spec):
-        batches, checkpoint = advance(spec, checkpoint, Budget())
-        yield batches, checkpoint

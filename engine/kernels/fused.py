@@ -108,10 +108,9 @@ class FusedRunner(Runner):
         registers[kernel.slots["tolerance[0]"]] = self.tolerance
         for name, value in self.optimizer.numbers().items():
             registers[kernel.slots[f"setting.{name}[0]"]] = value
+        pointers = registers.view(np.uint64)
         for name, code in self._called.items():
-            registers.view(np.uint64)[kernel.surface_slot + native.CALLS[name]] = code.addresses[
-                "f"
-            ]
+            pointers[kernel.surface_slot + native.CALLS[name]] = code.addresses["f"]
         loop.call(kernel.code.addresses["prepare"], registers)
         self._registers = registers
 
