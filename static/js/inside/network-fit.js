@@ -1,0 +1,13 @@
+/** @import { Cue } from "./types.js" */
+
+export class NetworkFit extends HTMLElement {
+  /** @type {Cue | null} */
+  cue = null;
+
+  /** @param {Cue} cue */
+  show(cue) {
+    this.cue = cue;
+  }
+}
+
+customElements.define("network-fit", NetworkFit);
