@@ -1,0 +1,24 @@
+"""From an id to its data set."""
+
+from ..settings import suggestion
+from .bundled import BUNDLED
+from .generated import GENERATED
+from .images import IMAGES
+from .source import DataError, Dataset, Source
+
+BUILT_IN: dict[str, Dataset] = {d.source.id: d for d in (*GENERATED, *BUNDLED, *IMAGES)}
+
+
+def find(dataset: str) -> Dataset:
+    """The data set with this id, which may be missing its files."""
+    if dataset in BUILT_IN:
+        return BUILT_IN[dataset]
+    raise DataError(f"Unknown data set {dataset!r:.60}. {suggestion(dataset, BUILT_IN)}")
+
+
+def describe(dataset: str) -> Source:
+    """The facts of a data set that is ready to be loaded. No examples are read."""
+    found = find(dataset)
+    if hint := found.missing():
+        raise DataError(hint)
+    return found.source

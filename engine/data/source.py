@@ -1,0 +1,102 @@
+"""What every data set has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..blocks import Floats
+
+Task = Literal["classification", "regression"]
+
+DIGITS = tuple("0123456789")
+
+
+class DataError(ValueError):
+    """Data that cannot be had as asked. `field` names the setting at fault."""
+
+    def __init__(self, message: str, field: str = "dataset") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """What is known about a data set without loading it."""
+
+    id: str
+    title: str
+    summary: str
+    credit: str
+    kind: Literal["generated", "bundled", "images", "table"]
+    task: Task
+    rows: int
+    """The examples that are split when no size is given."""
+    inputs: int
+    """Numbers in an example, after one-hot encoding."""
+    input_names: tuple[str, ...] = ()
+    image: tuple[int, int] | None = None
+    classes: tuple[str, ...] = ()
+    target: str
+    noise: float | None = None
+    """The default noise, or None if the set takes none."""
+    own_test: int = 0
+    """Examples in the set's own test file."""
+
+
+class Recipe(NamedTuple):
+    """All that decides the splits. `validation` and `test` are shares of the examples."""
+
+    dataset: str
+    size: int | None = None
+    noise: float | None = None
+    validation: float = 0.1
+    test: float = 0.2
+    seed: int = 0
+
+
+class Examples(NamedTuple):
+    x: NDArray[np.float32]
+    y: NDArray[Any]
+    """int64 classes, or float32 scaled targets."""
+
+
+class Scaling(NamedTuple):
+    """How the data's own units became the network's: x = (raw − mean) / scale."""
+
+    mean: Floats
+    scale: Floats
+    target_mean: float
+    target_scale: float
+
+
+class Splits(NamedTuple):
+    train: Examples
+    validation: Examples
+    test: Examples
+    scaling: Scaling
+
+
+class Raw(NamedTuple):
+    """Examples in their own units, with the set's own test examples last."""
+
+    x: NDArray[Any]
+    """Bytes for an image; else floats, with NaN for a missing value."""
+    y: NDArray[Any]
+    standardised: NDArray[np.bool_] | bool = False
+    """The inputs that each get a mean and scale of their own."""
+
+
+class Dataset(ABC):
+    source: Source
+    most_noise: float = 0
+
+    def missing(self) -> str | None:
+        """If the set is not on this machine, a sentence on how to get it."""
+        return None
+
+    @abstractmethod
+    def read(self, recipe: Recipe) -> Raw:
+        """Every example. Only a generated set looks at the recipe."""

@@ -1,0 +1,87 @@
+"""Seeded training, validation and test splits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..chance import permutation
+from . import scaling
+from .finding import describe, find
+from .generated import MAX_SIZE
+from .source import DataError, Recipe, Source, Splits
+
+# These keep the draws apart from each other, and from all else that is drawn from the same seed.
+_SUBSET, _SPLIT, _ORDER = 0xDA7A11, 0xDA7A12, 0xDA7A13
+
+_Rows = NDArray[np.int64]
+
+
+def _size(source: Source, size: int | None) -> int:
+    most = MAX_SIZE if source.kind == "generated" else source.rows
+    if size is not None and not 1 <= size <= most:
+        raise DataError(f"{source.title} can give 1 to {most:,} examples, not {size:,}.", "size")
+    return size or source.rows
+
+
+def _check_noise(source: Source, noise: float | None) -> None:
+    if noise and source.noise is None:
+        raise DataError(f"{source.title} is real data, and takes no added noise.", "noise")
+    if noise and not 0 <= noise <= (most := find(source.id).most_noise):
+        raise DataError(f"The noise of {source.title} goes from 0 to {most:g}.", "noise")
+
+
+def _held_out(share: float, size: int, field: str) -> int:
+    if not 0 <= share < 1:
+        raise DataError(f"The {field} share must be at least 0 and less than 1.", field)
+    return max(1, round(share * size)) if share else 0
+
+
+def counts(recipe: Recipe) -> tuple[int, int, int]:
+    """The sizes of the training, validation and test splits. No examples are read."""
+    source = describe(recipe.dataset)
+    size = _size(source, recipe.size)
+    _check_noise(source, recipe.noise)
+    validation = _held_out(recipe.validation, size, "validation")
+    test = 0 if source.own_test else _held_out(recipe.test, size, "test")
+    if validation + test >= size:
+        held = f"{validation:,} for validation" + (f" and {test:,} for the test" if test else "")
+        field = "validation" if validation >= test else "test"
+        message = f"Holding out {held} leaves none of the {size:,} examples to train on."
+        raise DataError(message, "size" if recipe.size and size < 3 else field)
+    return size - validation - test, validation, source.own_test or test
+
+
+def _dealt(key: list[int], y: NDArray[Any], stratified: bool) -> _Rows:
+    """A random order of the rows. If stratified, every stretch has the classes in proportion."""
+    order = permutation(key, len(y))
+    if not stratified:
+        return order
+    labels, place = y[order], np.empty(len(y))
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        place[members] = (np.arange(len(members)) + 0.5) / len(members)
+        place[members[-1]] = 1  # The end goes to training, which so sees even the rarest class.
+    return order[np.argsort(place, kind="stable")]
+
+
+def load(recipe: Recipe) -> Splits:
+    """The examples, split and scaled. Nothing is cached."""
+    train, validation, test = counts(recipe)
+    dataset = find(recipe.dataset)
+    source, raw = dataset.source, dataset.read(recipe)
+    stratified, pool = bool(source.classes), len(raw.y) - source.own_test
+    test -= source.own_test
+
+    rows = _dealt([recipe.seed, _SUBSET], raw.y[:pool], stratified)[-(train + validation + test) :]
+    rows = rows[_dealt([recipe.seed, _SPLIT], raw.y[rows], stratified)]
+    # The test split comes first, so that it stays the same when the validation share changes.
+    picks = (
+        rows[test + validation :][permutation([recipe.seed, _ORDER], train)],
+        rows[test : test + validation],
+        slice(pool, None) if source.own_test else rows[:test],
+    )
+    parts = [raw._replace(x=raw.x[pick], y=raw.y[pick]) for pick in picks]
+    fitted = scaling.fit(source, parts[0])
+    first, second, third = (scaling.apply(source, fitted, part) for part in parts)
+    return Splits(first, second, third, fitted)
