@@ -30,16 +30,18 @@ export class Refusal extends Error {
  * @param {"GET" | "POST" | "DELETE"} method
  * @param {string} route What follows `api/`.
  * @param {object} [body]
+ * @param {AbortSignal} [signal] Aborting it rejects the promise with its reason.
  * @returns {Promise<any>} The answer's JSON, or null if it has none.
  */
-export async function call(method, route, body) {
+export async function call(method, route, body, signal) {
   /** @type {RequestInit} */
   const request = body
     ? { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }
     : { method, keepalive: method === "DELETE" };
-  const [response, text] = await fetch(`api/${route}`, request)
+  const [response, text] = await fetch(`api/${route}`, { ...request, signal })
     .then(async (answer) => /** @type {const} */ ([answer, await answer.text()]))
     .catch(() => {
+      signal?.throwIfAborted();
       throw new Unreachable();
     });
   const json = text && response.headers.get("Content-Type")?.includes("json");

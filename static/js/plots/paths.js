@@ -1,13 +1,10 @@
 /** Paints a race on a surface, for the contour and the 3-D view alike. */
 
-/** @import { Race, Runner } from "../core/race.js" */
 /** @import { Projection, Trace } from "../core/tracing.js" */
 /** @import { Pair } from "../core/types.js" */
-/** @import { State } from "../state.js" */
-import { startOf, surfaceKey } from "../core/experiment.js";
-import { INKS, isDashed, seriesColour } from "../core/palette.js";
+/** @import { Cursor, Scene } from "./scene.js" */
+import { INKS } from "../core/palette.js";
 import { placeAt, project, trace } from "../core/tracing.js";
-import { catalog } from "../state.js";
 import { drawMark, drawText } from "./marks.js";
 
 /** A path longer than this many pixels is a tangle; as a hairline it is clearer and far quicker. */
@@ -16,24 +13,13 @@ const DIMMED = 0.18;
 const LONGEST_LABEL = 22;
 
 /**
- * The race, unless it was run on another surface than the one on show and none is on its way.
- *
- * @type {(state: State) => Race | null}
- */
-export function raceOnShow({ race, surface, faults }) {
-  if (!race || race.spec.problem.type !== surface?.problem.type) return null;
-  const stale = faults.length > 0 && surfaceKey(race.spec.problem) !== surfaceKey(surface.problem);
-  return stale ? null : race;
-}
-
-/**
  * The thickness of a path, which grows with the plot.
  *
  * @type {(size: Pair) => number}
  */
 const weightOf = (size) => Math.min(1.4 + Math.min(...size) / 600, 3.4);
 
-/** @type {(state: State, runner: Runner) => number} */
+/** @type {(state: {spotlight: number | null}, runner: {colour: number}) => number} */
 export const opacityOf = ({ spotlight }, { colour }) =>
   spotlight === null || spotlight === colour ? 1 : DIMMED;
 
@@ -51,21 +37,21 @@ function pathOf({ lines }) {
  * What holds still during playback: the minima, and each whole path, faintly.
  *
  * @param {CanvasRenderingContext2D} context
- * @param {State} state
+ * @param {Scene} scene
  * @param {Projection} projection
  */
-export function paintCourse(context, state, projection) {
-  const { paper, text } = INKS[state.theme];
-  for (const runner of raceOnShow(state)?.runners ?? []) {
-    const whole = trace(runner.track, runner.track.length, projection, Number.POSITIVE_INFINITY);
-    context.globalAlpha = (whole.length > TANGLE ? 0.2 : 0.42) * opacityOf(state, runner);
-    context.strokeStyle = seriesColour(runner.colour, state.theme);
+export function paintCourse(context, { theme, trails, minima }, projection) {
+  const { paper, text } = INKS[theme];
+  for (const { track, ink, opacity } of trails) {
+    const whole = trace(track, track.length, projection, Number.POSITIVE_INFINITY);
+    context.globalAlpha = (whole.length > TANGLE ? 0.2 : 0.42) * opacity;
+    context.strokeStyle = ink;
     context.lineWidth = whole.length > TANGLE ? 1 / devicePixelRatio : 1.5;
     context.stroke(pathOf(whole));
   }
   context.globalAlpha = 1;
   const radius = 4.6 * weightOf(projection.sheet);
-  for (const { params, loss } of state.surface?.minima ?? []) {
+  for (const { params, loss } of minima) {
     const at = project(projection, params, loss);
     if (at) drawMark(context, "star", at, { fill: text, rim: paper, radius });
   }
@@ -140,43 +126,39 @@ function writeNames(context, heads, rim, size) {
  * What moves: each path up to the cursor with its head and name, and the start.
  *
  * @param {CanvasRenderingContext2D} context
- * @param {State} state
+ * @param {Scene} scene
+ * @param {Cursor} cursor
  * @param {Projection} projection
  */
-export function paintRace(context, state, projection) {
-  const { position, hoverStep, theme } = state;
-  const { paper: rim, text } = INKS[theme];
+export function paintRace(context, scene, { position, hoverStep }, projection) {
+  const { paper: rim, text } = INKS[scene.theme];
   const weight = weightOf(projection.sheet);
-  const race = raceOnShow(state);
   const heads = [];
 
-  for (const [index, runner] of (race?.runners ?? []).entries()) {
-    const { track, colour, label } = runner;
-    const fill = seriesColour(colour, theme);
-    const opacity = opacityOf(state, runner);
-    const traced = trace(track, position, projection, 3.5 * weight);
+  for (const trail of scene.trails) {
+    const { track, label, ink: fill, opacity, dashed } = trail;
+    const row = trail.rowAt(position);
+    const traced = trace(track, row, projection, 3.5 * weight);
     context.globalAlpha = opacity;
-    strokeTrail(context, traced, { fill, rim, weight, dashed: isDashed(colour) });
+    strokeTrail(context, traced, { fill, rim, weight, dashed });
 
-    /** @type {(shape: "dot" | "diamond", step: number, radius: number) => void} */
-    const markStep = (shape, step, radius) => {
-      const at = step < track.length && project(projection, ...placeAt(track, step));
+    /** @type {(shape: "dot" | "diamond", marked: number, radius: number) => void} */
+    const markRow = (shape, marked, radius) => {
+      const at = marked < track.length && project(projection, ...placeAt(track, marked));
       if (at) drawMark(context, shape, at, { fill: rim, rim: fill, radius });
     };
-    for (const change of race?.spec.changes ?? []) {
-      if (change.optimizer === index) markStep("diamond", change.step, 1.9 * weight);
-    }
-    if (hoverStep !== null) markStep("dot", hoverStep, 1.5 * weight);
+    for (const change of trail.changes) markRow("diamond", change, 1.9 * weight);
+    if (hoverStep !== null) markRow("dot", trail.rowAt(hoverStep), 1.5 * weight);
 
-    const out = race?.results?.[index]?.status === "diverged" && position >= track.length - 1;
-    const head = track.length > 0 && project(projection, ...placeAt(track, position));
+    const out = trail.diverged && row >= track.length - 1;
+    const head = track.length > 0 && project(projection, ...placeAt(track, row));
     // A path that has left the view is named where it left.
     const at = head || traced.lines.at(-1)?.at(-1);
     if (at) heads.push({ at, label, fill, opacity, out, gone: !head });
   }
 
   context.globalAlpha = 1;
-  const start = project(projection, startOf(state.experiment.spec.problem, catalog), null);
+  const start = scene.start && project(projection, scene.start, null);
   if (start) drawMark(context, "dot", start, { fill: rim, rim: text, radius: 2.8 * weight });
   for (const { at, fill, opacity, out, gone } of heads) {
     if (gone && !out) continue;

@@ -1,6 +1,5 @@
 /** @import { Projection } from "../core/tracing.js" */
-/** @import { State } from "../state.js" */
-import { store } from "../state.js";
+/** @import { Cursor, Scene } from "./scene.js" */
 import { Component, h } from "../ui/dom.js";
 import { Layer } from "./layer.js";
 import { paintCourse, paintRace } from "./paths.js";
@@ -8,18 +7,25 @@ import { paced } from "./plotly.js";
 
 /**
  * A surface drawn by Plotly, under one canvas for what holds still during playback and another
- * for what moves.
+ * for what moves. It draws what it is shown, and reads no state for itself.
  */
 export class RacePlot extends Component {
   backdrop = h("div", { class: "backdrop" });
+  /** @type {Scene | null} */
+  scene = null;
+  /** @type {Cursor} */
+  cursor = { position: 0, hoverStep: null };
   #still = new Layer((context) => {
-    const { projection } = this;
-    if (projection) this.paintStill(context, store.state, projection);
+    const { projection, scene } = this;
+    if (projection && scene) this.paintStill(context, scene, projection);
   });
   #moving = new Layer((context) => {
-    const { projection } = this;
-    if (projection) paintRace(context, store.state, projection);
+    const { projection, scene } = this;
+    if (projection && scene) paintRace(context, scene, this.cursor, projection);
   });
+  /** @type {unknown[]} What Plotly's picture was drawn from. */
+  #drawn = [];
+  #redraw = paced(this, () => this.#drawIfStale(), 0.5);
 
   /**
    * How the plane maps to this plot; null while there is nothing to show.
@@ -35,16 +41,33 @@ export class RacePlot extends Component {
     return this.#moving.size;
   }
 
-  /** @abstract */
-  async drawSurface() {}
+  /** @param {Scene | null} scene */
+  show(scene) {
+    const before = this.scene;
+    this.scene = scene;
+    if (scene?.ground !== before?.ground || scene?.theme !== before?.theme) this.#redraw();
+    this.refresh();
+  }
+
+  /** @param {Cursor} cursor */
+  moveTo({ position, hoverStep }) {
+    this.cursor = { position, hoverStep };
+    this.#moving.invalidate();
+  }
+
+  /**
+   * @abstract
+   * @param {Scene} _scene
+   */
+  async drawSurface(_scene) {}
 
   /**
    * @param {CanvasRenderingContext2D} context
-   * @param {State} state
+   * @param {Scene} scene
    * @param {Projection} projection
    */
-  paintStill(context, state, projection) {
-    paintCourse(context, state, projection);
+  paintStill(context, scene, projection) {
+    paintCourse(context, scene, projection);
   }
 
   /** Brings everything but Plotly's picture up to date. */
@@ -56,25 +79,19 @@ export class RacePlot extends Component {
   /** @override */
   build() {
     this.append(this.backdrop, this.#still.canvas, this.#moving.canvas);
-    /** @type {unknown[]} */
-    let drawn = [];
-    const drawIfStale = async () => {
-      const wanted = [store.state.surface, store.state.theme, ...this.size];
-      if (wanted.every((part, index) => part === drawn[index])) return;
-      drawn = wanted;
-      await this.drawSurface();
-    };
-    const redraw = paced(this, drawIfStale, 0.5);
-    const refresh = () => this.refresh();
-    this.watch(["surface", "theme"], redraw);
     this.watchSize(() => {
       this.#still.resize();
       this.#moving.resize();
-      refresh();
-      redraw();
+      this.refresh();
+      this.#redraw();
     });
-    this.watch(["race", "surface", "view", "aspect", "faults", "theme", "spotlight"], refresh);
-    this.watchValue(["experiment"], ({ experiment }) => experiment.spec.problem.start, refresh);
-    this.watch(["position", "hoverStep"], this.#moving.invalidate);
+  }
+
+  async #drawIfStale() {
+    const { scene } = this;
+    const wanted = [scene?.ground, scene?.theme, ...this.size];
+    if (!scene || wanted.every((part, index) => part === this.#drawn[index])) return;
+    this.#drawn = wanted;
+    await this.drawSurface(scene);
   }
 }

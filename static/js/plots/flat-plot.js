@@ -1,0 +1,184 @@
+/** @import { Projection } from "../core/tracing.js" */
+/** @import { Pair, Region } from "../core/types.js" */
+/** @import { Cursor, Scene } from "./scene.js" */
+import { roundTicks } from "../core/axes.js";
+import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
+import { tickLabel } from "../core/numbers.js";
+import { colourScale, INKS } from "../core/palette.js";
+import { along, extentOf, pan, spanOf, zoom } from "../core/region.js";
+import { onSheet } from "../core/tracing.js";
+import { gapBetween } from "./gestures.js";
+import { HeightKey } from "./height-key.js";
+import { drawText } from "./marks.js";
+import { drawFigure } from "./plotly.js";
+import { RacePlot } from "./race-plot.js";
+
+const LEVELS = 22;
+const HOVER_REACH = 10;
+const TICK_GAP = 100;
+
+/** A scene from above. Its subclasses decide what gestures do. */
+export class FlatPlot extends RacePlot {
+  #key = new HeightKey();
+  /**
+   * What Plotly last drew. Until it has drawn a new region, the old picture is moved into place.
+   *
+   * @type {{extent: Region, size: Pair} | null}
+   */
+  #drawn = null;
+
+  /**
+   * @override
+   * @returns {Projection | null}
+   */
+  get projection() {
+    if (!this.scene || this.hidden) return null;
+    return { region: this.scene.region, sheet: this.size, lift: (point) => point };
+  }
+
+  /** @override */
+  build() {
+    super.build();
+    this.append(this.#key);
+  }
+
+  /**
+   * Asks the scene's owner for another region.
+   *
+   * @abstract
+   * @param {Region} _region
+   */
+  lookAt(_region) {}
+
+  /** @param {Pair} by In pixels. */
+  pan([right, down]) {
+    if (!this.projection) return;
+    const { region, sheet } = this.projection;
+    const [across, up] = [spanOf(region.x) / sheet[0], spanOf(region.y) / sheet[1]];
+    this.lookAt(pan(region, [-right * across, down * up]));
+  }
+
+  /**
+   * @param {number} factor
+   * @param {Pair} about In pixels.
+   */
+  zoom(factor, about) {
+    const projection = this.projection;
+    if (projection) this.lookAt(zoom(projection.region, factor, inPlane(projection, about)));
+  }
+
+  /**
+   * The trail and the row drawn nearest to a point, if any is near.
+   *
+   * @param {Pair} point
+   */
+  nearest(point) {
+    const { projection, scene, cursor } = this;
+    return projection && scene && nearestRow(scene, cursor, projection, point);
+  }
+
+  /**
+   * @override
+   * @param {CanvasRenderingContext2D} context
+   * @param {Scene} scene
+   * @param {Projection} projection
+   */
+  paintStill(context, scene, projection) {
+    super.paintStill(context, scene, projection);
+    paintTicks(context, scene, projection);
+  }
+
+  /** @override */
+  refresh() {
+    super.refresh();
+    this.#moveBackdrop();
+  }
+
+  /**
+   * @override
+   * @param {Scene} scene
+   */
+  async drawSurface({ ground, theme }) {
+    const scale = heightScale(ground.z, MEDIAN_HEIGHTS.contour);
+    const extent = extentOf(ground);
+    const size = this.size;
+    const contour = {
+      type: "contour",
+      z: heightsOf(ground.z, scale),
+      contours: { start: 1 / LEVELS, end: 1 - 0.5 / LEVELS, size: 1 / LEVELS },
+      line: { color: INKS[theme].contour, width: 0.8, smoothing: 0.85 },
+      colorscale: colourScale(INKS[theme].heights),
+      showscale: false,
+    };
+    await drawFigure(this.backdrop, [contour], {
+      xaxis: { visible: false, range: [0, ground.x.length - 1] },
+      yaxis: { visible: false, range: [0, ground.y.length - 1] },
+    });
+    this.#drawn = { extent, size };
+    this.#key.show(scale, INKS[theme].heights);
+    this.#moveBackdrop();
+  }
+
+  #moveBackdrop() {
+    const projection = this.projection;
+    if (!projection || !this.#drawn) return;
+    const { extent, size } = this.#drawn;
+    const [left, top] = onSheet(projection, extent.x[0], extent.y[1]);
+    const [right, bottom] = onSheet(projection, extent.x[1], extent.y[0]);
+    const matrix = [(right - left) / size[0], 0, 0, (bottom - top) / size[1], left, top];
+    this.backdrop.style.transform = `matrix(${matrix.map((entry) => entry.toFixed(4))})`;
+  }
+}
+
+/** @type {(projection: Projection, point: Pair) => Pair} */
+export const inPlane = ({ region, sheet }, [left, top]) => [
+  along(region.x, left / sheet[0]),
+  along(region.y, 1 - top / sheet[1]),
+];
+
+/**
+ * @param {Scene} scene
+ * @param {Cursor} cursor
+ * @param {Projection} projection
+ * @param {Pair} point
+ */
+function nearestRow({ trails }, { position }, projection, point) {
+  let nearest = null;
+  let reach = HOVER_REACH;
+  for (const [index, { track, rowAt }] of trails.entries()) {
+    for (const row of track.outline(Math.floor(Math.min(rowAt(position), track.length - 1)))) {
+      const gap = gapBetween(point, onSheet(projection, track.x[row], track.y[row]));
+      if (gap < reach) [nearest, reach] = [{ index, row }, gap];
+    }
+  }
+  return nearest;
+}
+
+/** @type {RacePlot["paintStill"]} */
+function paintTicks(context, { theme, axes }, projection) {
+  const { region, sheet } = projection;
+  const style = { fill: INKS[theme].text, rim: "transparent" };
+  const [across, up] = [region.x, region.y].map((range, axis) =>
+    roundTicks(...range, sheet[axis] / TICK_GAP + 1),
+  );
+  context.globalAlpha = 0.7;
+  context.textAlign = "right";
+  drawText(context, axes[0], [sheet[0] - 9, sheet[1] - 9], style);
+  const named = sheet[0] - context.measureText(axes[0]).width;
+  context.textAlign = "center";
+  for (const x of across) {
+    const [left] = onSheet(projection, x, 0);
+    if (left < 30 || left > named - 26) continue;
+    drawText(context, tickLabel(x), [left, sheet[1] - 9], style);
+    context.fillRect(left - 0.5, sheet[1] - 5, 1, 5);
+  }
+  context.textAlign = "left";
+  context.textBaseline = "middle";
+  for (const y of up) {
+    const [, top] = onSheet(projection, 0, y);
+    if (top < 30 || top > sheet[1] - 30) continue;
+    drawText(context, tickLabel(y), [9, top], style);
+    context.fillRect(0, top - 0.5, 5, 1);
+  }
+  drawText(context, axes[1], [9, 12], style);
+}

@@ -1,0 +1,34 @@
+/**
+ * What a contour or 3-D plot is given to draw, whichever page it is on. This module holds no code.
+ *
+ * @import { Theme } from "../core/palette.js"
+ * @import { Track } from "../core/track.js"
+ * @import { Camera, Pair, Region, Samples } from "../core/types.js"
+ *
+ * @typedef {Pick<Samples, "x" | "y" | "z">} Ground Losses on a grid.
+ *
+ * @typedef {object} Trail One optimizer's path.
+ * @property {string} label
+ * @property {string} ink A CSS colour.
+ * @property {boolean} dashed
+ * @property {number} opacity
+ * @property {Track} track A loss of NaN puts its row on the ground.
+ * @property {(position: number) => number} rowAt The row, maybe a fraction, at a step.
+ * @property {number[]} changes The rows at which a setting changes.
+ * @property {boolean} diverged
+ *
+ * @typedef {object} Scene All that holds still during playback.
+ * @property {Ground} ground
+ * @property {[string, string]} axes Their names.
+ * @property {Region} region What the contour plot shows.
+ * @property {number} aspect The width of the ground over its depth, in 3-D.
+ * @property {Camera} camera
+ * @property {Theme} theme
+ * @property {Trail[]} trails
+ * @property {Samples["minima"]} minima
+ * @property {Pair | null} start
+ *
+ * @typedef {{position: number, hoverStep: number | null}} Cursor
+ */
+
+export {};

@@ -1,0 +1,63 @@
+/** The Surfaces page's state as a scene for the plots. */
+
+/** @import { Race } from "../core/race.js" */
+/** @import { State } from "../state.js" */
+/** @import { RacePlot } from "./race-plot.js" */
+/** @import { Scene, Trail } from "./scene.js" */
+import { shownRegion } from "../actions.js";
+import { startOf, surfaceKey } from "../core/experiment.js";
+import { isDashed, seriesColour } from "../core/palette.js";
+import { extentOf, spanOf } from "../core/region.js";
+import { catalog, store } from "../state.js";
+import { opacityOf } from "./paths.js";
+
+/**
+ * The race, unless it was run on another surface than the one on show and none is on its way.
+ *
+ * @type {(state: State) => Race | null}
+ */
+export function raceOnShow({ race, surface, faults }) {
+  if (!race || race.spec.problem.type !== surface?.problem.type) return null;
+  const stale = faults.length > 0 && surfaceKey(race.spec.problem) !== surfaceKey(surface.problem);
+  return stale ? null : race;
+}
+
+/** @type {(state: State, race: Race) => Trail[]} */
+const trailsOf = (state, { runners, spec, results }) =>
+  runners.map((runner, index) => ({
+    label: runner.label,
+    ink: seriesColour(runner.colour, state.theme),
+    dashed: isDashed(runner.colour),
+    opacity: opacityOf(state, runner),
+    track: runner.track,
+    rowAt: (position) => position,
+    changes: spec.changes.filter(({ optimizer }) => optimizer === index).map(({ step }) => step),
+    diverged: results?.[index]?.status === "diverged",
+  }));
+
+/** @type {(state: State) => Scene | null} */
+function sceneOf(state) {
+  const { surface, theme, view, experiment } = state;
+  if (!surface) return null;
+  const race = raceOnShow(state);
+  const extent = extentOf(surface);
+  return {
+    ground: surface,
+    axes: ["x", "y"],
+    region: shownRegion(state, surface.home),
+    aspect: spanOf(extent.x) / spanOf(extent.y),
+    camera: view.camera,
+    theme,
+    trails: race ? trailsOf(state, race) : [],
+    minima: surface.minima,
+    start: startOf(experiment.spec.problem, catalog),
+  };
+}
+
+/** @param {RacePlot} plot */
+export function followSurface(plot) {
+  const show = () => plot.show(sceneOf(store.state));
+  plot.watch(["race", "surface", "view", "aspect", "faults", "theme", "spotlight"], show);
+  plot.watchValue(["experiment"], ({ experiment }) => experiment.spec.problem.start, show);
+  plot.watch(["position", "hoverStep"], (cursor) => plot.moveTo(cursor));
+}
