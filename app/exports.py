@@ -13,7 +13,7 @@ from ..engine.devices import Device
 from ..engine.outcomes import Outcome
 from ..engine.rows import Batch
 from ..engine.survey import minima, sample
-from .writing import CSV_HEADER, columns, csv_lines, to_json
+from .writing import columns, csv_header, csv_lines, to_json
 
 _DRAWN_POINTS = 5000
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
@@ -28,7 +28,7 @@ class Race(NamedTuple):
 
 
 def _csv(race: Race) -> Iterator[bytes]:
-    yield CSV_HEADER
+    yield csv_header(race.spec.any_plan())
     for batch, result in zip(race.batches, race.results, strict=True):
         yield from csv_lines(batch, result.label)
 
@@ -39,14 +39,15 @@ def _json(race: Race) -> Iterator[bytes]:
             "spec": race.spec.model_dump(),
             "device": race.device,
             "results": [result.model_dump() for result in race.results],
+            "network": plan.model_dump() if (plan := race.spec.any_plan()) else None,
             "batches": [columns(batch) for batch in race.batches],
         }
     )
 
 
 def _draw_surface(figure: Any, spec: Spec) -> None:
-    view = spec.problem.home()
-    x, y, z = sample(spec.problem, view, (160, 160))
+    view = spec.surface.home()
+    x, y, z = sample(spec.surface, view, (160, 160))
     # Contours at quantiles of the height show a valley's floor as well as its walls.
     heights = np.sort(z[np.isfinite(z)])
     rank = np.where(np.isfinite(z), np.searchsorted(heights, z) / max(len(heights), 1), np.nan)
@@ -60,7 +61,7 @@ def _draw_surface(figure: Any, spec: Spec) -> None:
         showscale=False,
         hoverinfo="skip",
     )
-    lowest = np.array([minimum.params for minimum in minima(spec.problem)]).reshape(-1, 2)
+    lowest = np.array([minimum.params for minimum in minima(spec.surface)]).reshape(-1, 2)
     marker = {"symbol": "star", "size": 13, "color": "#222"}
     figure.add_scatter(
         x=lowest[:, 0], y=lowest[:, 1], mode="markers", marker=marker, name="Minimum"
@@ -93,7 +94,7 @@ def _figure(race: Race) -> Any:
         scale = "log" if positive else "linear"
         figure.update_yaxes(title=title, type=scale, exponentformat="power", row=row, col=2)
     figure.update_xaxes(title="step", row=2, col=2)
-    problem = race.spec.problem
+    problem = race.spec.surface
     title = f"{problem.title}: {html.escape(problem.text(), quote=False)}"
     return figure.update_layout(template="plotly_white", title=title)
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 from ..engine import Spec
-from ..engine.checkpoint import Checkpoint
+from ..engine.checkpoint import Budget, Checkpoint
 from ..engine.devices import available_device
-from ..engine.slices import Budget, advance
+from ..engine.slices import advance
 from .records import ACTIVE, Run, RunStatus
 from .store import Store
 from .workers import Workers
@@ -45,10 +45,10 @@ class Jobs:
         if run_id not in self._tasks and self._store.status(run_id) in ACTIVE:
             self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
 
-    async def submit(self, spec: Spec, checkpoint: Checkpoint) -> Run:
+    async def submit(self, spec: Spec, checkpoint: Checkpoint, *, draft: bool = False) -> Run:
         if len(self._tasks) >= MAX_ACTIVE:
             raise QueueFullError(f"{MAX_ACTIVE} runs are already waiting. Try again later.")
-        run = await asyncio.to_thread(self._store.create, spec, checkpoint)
+        run = await asyncio.to_thread(self._store.create, spec, checkpoint, draft=draft)
         assert run.id
         self._follow(run.id)
         return run
@@ -98,7 +98,8 @@ class Jobs:
             async with self._workers.turn:
                 if self._store.status(run_id) not in ACTIVE:
                     return
-                batches, checkpoint = await self._workers.call(advance, spec, checkpoint, Budget())
+                budget = Budget(keyframes=True)
+                batches, checkpoint = await self._workers.call(advance, spec, checkpoint, budget)
             if not await asyncio.to_thread(self._store.append, run_id, spec, batches, checkpoint):
                 return
             self._follow(run_id)

@@ -1,11 +1,15 @@
 """What the API says about a run."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from ..engine.devices import Device
-from ..engine.outcomes import Outcome
+from ..engine.networks.plan import Plan
+from ..engine.outcomes import NetworkOutcome, Outcome
+from ..engine.rows import SURFACE_ROWS, RowFormat
+from ..engine.settings import refusal
 
 RunStatus = Literal["queued", "running", "paused", "done", "cancelled", "failed"]
 
@@ -20,8 +24,19 @@ class Run(BaseModel):
     status: RunStatus
     spec: dict[str, Any] = Field(description="The spec, with every default filled in.")
     device: Device
-    results: list[Outcome]
+    results: Sequence[NetworkOutcome | Outcome]
     created: str | None = Field(
         default=None, description="When it was stored, in ISO 8601 and UTC."
     )
     error: str | None = Field(default=None, description="Why it failed, if it did.")
+    network: Plan | None = Field(default=None, description="Null on a surface.")
+
+    def row_format(self) -> RowFormat:
+        return self.network.row_format() if self.network else SURFACE_ROWS
+
+    def result(self, optimizer: int) -> Outcome:
+        """Raises `ValidationError` if there is no such optimizer."""
+        if optimizer >= len(self.results):
+            message = f"This run's optimizers are numbered 0 to {len(self.results) - 1}."
+            raise refusal(("optimizer",), message)
+        return self.results[optimizer]

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
 import sys
@@ -17,14 +18,14 @@ from ..engine.warm import warm_up
 from .config import MAX_BODY, Config, is_loopback
 from .guard import Guard, Prefix
 from .jobs import Jobs
-from .routes import about, live, page, preview, runs, steps
+from .routes import about, datasets, drafts, inside, live, page, preview, runs, steps
 from .routes.http import answer_errors
 from .services import Services
 from .store import Store
 from .workers import Workers
 
 _DESCRIPTION = """
-Race optimizers on a loss surface. Two websockets complete the routes below:
+Race optimizers on a loss surface or a network. Two websockets complete the routes below:
 
 - `api/runs/{id}/stream?from=0` sends `{"type": "steps", …}` batches, then `{"type": "end", …run}`.
 - `api/live` takes a spec as each message and answers the same way, storing nothing.
@@ -64,7 +65,7 @@ def create_app(config: Config, store: Store) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for module in (about, runs, steps, live, preview, page):
+    for module in (about, datasets, runs, steps, live, preview, drafts, inside, page):
         app.include_router(module.router)
     app.mount("/static", page.OwnFiles())
     answer_errors(app)
@@ -87,6 +88,7 @@ class _Server(uvicorn.Server):
 def serve(config: Config) -> None:
     """Serve until interrupted. Raises `DeviceError` or `StoreError` if it cannot start."""
     available_device(config.device)
+    os.environ["OPTIPLAY_DATA_DIR"] = str(config.data_dir.absolute())  # Workers inherit it.
     # uvicorn raises the signal again after its shutdown; leave by the normal way then.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with closing(Store(config.data_dir)) as store:

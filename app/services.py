@@ -1,8 +1,9 @@
 """What the routes work with."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException
 from starlette.requests import HTTPConnection
@@ -15,7 +16,7 @@ from .config import Config, usable_cpus
 from .jobs import Jobs
 from .records import Run
 from .store import Store
-from .workers import Workers
+from .workers import Result, Workers
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,16 @@ class Services:
         if checkpoint.device == "cuda" and self.config.device == "cpu":
             raise refusal(("device",), "CUDA was asked for, but this server has --device cpu.")
         return checkpoint
+
+    async def compute(
+        self, function: Callable[..., Result], *args: Any, here: bool = False
+    ) -> Result:
+        """Call `function` when its turn comes: in a worker, or `here` in a thread."""
+        if here:
+            async with self.cores:
+                return await asyncio.to_thread(function, *args)
+        async with self.workers.turn:
+            return await self.workers.call(function, *args)
 
     def run(self, run_id: str) -> Run:
         """The stored run, or a 404."""

@@ -1,9 +1,10 @@
-"""The step log: runs, their checkpoints and their rows, in one SQLite file.
+"""The step log: runs, their rows, checkpoints and keyframes, in one SQLite file.
 
 Only the web process opens it. A slice's rows and the checkpoint after them are written in one
 transaction, so whenever the server stops, no row is lost or doubled.
 """
 
+import math
 import secrets
 import sqlite3
 import threading
@@ -20,11 +21,15 @@ from filelock import FileLock, Timeout
 from ..engine import Spec
 from ..engine.checkpoint import Checkpoint
 from ..engine.outcomes import outcomes
-from ..engine.rows import WIDTH, Batch
+from ..engine.problems import Network
+from ..engine.rows import Batch, Keyframe
 from .records import ACTIVE, Run, RunStatus
+from .schema import VERSION, upgrade
 
-VERSION = 1
 _CHUNK = 4096
+_MAX_DRAFTS = 200
+_KEPT_BYTES = 2**27
+"""What a network's earlier checkpoints may take up. They shorten the way back to any step."""
 _PRAGMAS = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -33,33 +38,9 @@ PRAGMA synchronous = NORMAL;
 PRAGMA foreign_keys = ON;
 PRAGMA secure_delete = OFF;
 """
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    created TEXT NOT NULL,
-    status TEXT NOT NULL,
-    device TEXT NOT NULL,
-    error TEXT,
-    spec TEXT NOT NULL,
-    results TEXT NOT NULL,
-    checkpoint BLOB NOT NULL
-);
-CREATE INDEX runs_by_status ON runs (status);
-CREATE TABLE chunks (
-    run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
-    optimizer INTEGER NOT NULL,
-    first INTEGER NOT NULL,
-    count INTEGER NOT NULL,
-    rows BLOB NOT NULL,
-    UNIQUE (run, optimizer, first)
-);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-_FIELDS = ("id", "created", "status", "device", "error", "spec", "results")
+_FIELDS = ("id", "created", "status", "device", "error", "spec", "results", "network")
 _SELECT_RUNS = f"SELECT {', '.join(_FIELDS)} FROM runs"
+_SAVE_CHECKPOINT = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
 
 
 class StoreError(Exception):
@@ -68,11 +49,23 @@ class StoreError(Exception):
 
 def _run(row: Sequence[Any]) -> Run:
     fields = dict(zip(_FIELDS, row, strict=True))
-    return Run(**fields | {name: orjson.loads(fields[name]) for name in ("spec", "results")})
+    return Run(**fields | {name: orjson.loads(fields[name]) for name in _FIELDS[-3:]})
 
 
 def _results(spec: Spec, checkpoint: Checkpoint) -> str:
     return orjson.dumps([outcome.model_dump() for outcome in outcomes(spec, checkpoint)]).decode()
+
+
+def _checkpoint_row(run_id: str, spec: Spec, checkpoint: Checkpoint, since: int) -> tuple[Any, ...]:
+    """A network keeps up to 50 checkpoints, spread evenly; this one follows that of `since`."""
+    spacing = spec.length / min(max(_KEPT_BYTES // max(checkpoint.size, 1), 2), 50)
+    kept = isinstance(spec.problem, Network) and checkpoint.step // spacing > since // spacing
+    return run_id, checkpoint.step, kept, checkpoint.to_bytes()
+
+
+def _keyframe_row(run_id: str, optimizer: int, keyframe: Keyframe) -> tuple[Any, ...]:
+    step, w, divisor = keyframe
+    return run_id, optimizer, step, w.dtype.str, w.data, None if divisor is None else divisor.data
 
 
 def _among(statuses: Sequence[RunStatus]) -> str:
@@ -83,7 +76,7 @@ class Store:
     """Safe to call from any thread. Reading never waits for a write."""
 
     def __init__(self, folder: Path) -> None:
-        self._writing, self._reading = threading.Lock(), threading.Lock()
+        self._writing, self._reading, self._bulk_reading = (threading.Lock() for _ in range(3))
         try:
             with ExitStack() as stack:
                 self._open(folder, stack)
@@ -109,15 +102,15 @@ class Store:
                 f"{VERSION}). Upgrade, or choose another --data-dir."
             )
         self._writer.executescript(_PRAGMAS)
-        if version == 0:
-            self._writer.executescript(_SCHEMA)
-        # Give back the space of deleted runs. It takes some space to do so, and can wait.
+        upgrade(self._writer, version)
+        # Give back the space of drafts and deleted runs. It takes some space to do so, and can wait.
         with suppress(sqlite3.OperationalError):
+            self._writer.executescript("DELETE FROM runs WHERE draft = 1")
             self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
-        self._reader = connect()
+        self._reader, self._bulk_reader = connect(), connect()
 
     def close(self) -> None:
-        with self._writing, self._reading:
+        with self._writing, self._reading, self._bulk_reading:
             self._resources.close()
 
     @contextmanager
@@ -129,24 +122,46 @@ class Store:
         with self._reading:
             return self._reader.execute(sql, values).fetchall()
 
-    def create(self, spec: Spec, checkpoint: Checkpoint) -> Run:
-        """Store a new, queued run."""
+    def _bulk(self, sql: str, *values: Any) -> list[Any]:
+        """A query for weights, which must not hold up the small ones."""
+        with self._bulk_reading:
+            return self._bulk_reader.execute(sql, values).fetchall()
+
+    def create(self, spec: Spec, checkpoint: Checkpoint, *, draft: bool = False) -> Run:
+        """Store a new, queued run. A draft is not listed, and does not outlast the server."""
         created = datetime.now(UTC).isoformat(timespec="milliseconds")
-        row = (secrets.token_hex(8), created, "queued", checkpoint.device, None)
-        texts = (spec.model_dump_json(), _results(spec, checkpoint))
+        run_id, plan = secrets.token_hex(8), spec.any_plan()
+        row = (
+            *(run_id, created, "queued", checkpoint.device, None, spec.model_dump_json()),
+            *(_results(spec, checkpoint), plan.model_dump_json() if plan else "null"),
+        )
         with self._transaction() as db:
-            db.execute(
-                f"INSERT INTO runs ({', '.join(_FIELDS)}, checkpoint) VALUES (?,?,?,?,?,?,?,?)",
-                (*row, *texts, checkpoint.to_bytes()),
-            )
-        return _run((*row, *texts))
+            sql = f"INSERT INTO runs ({', '.join(_FIELDS)}, draft) VALUES ({'?, ' * len(row)}?)"
+            db.execute(sql, (*row, draft))
+            db.execute(_SAVE_CHECKPOINT, _checkpoint_row(run_id, spec, checkpoint, 0))
+        return _run(row)
+
+    def keep(self, run_id: str) -> None:
+        """Make a draft an ordinary run."""
+        with self._transaction() as db:
+            db.execute("UPDATE runs SET draft = 0 WHERE id = ?", (run_id,))
+
+    def spent_drafts(self, replaced: str) -> list[str]:
+        """The drafts to delete: the oldest, where there are too many, and `replaced`."""
+        drafts = self._query("SELECT id FROM runs WHERE draft = 1 ORDER BY number DESC")
+        return [x for age, [x] in enumerate(drafts) if age >= _MAX_DRAFTS or x == replaced]
+
+    def uses(self, dataset: str) -> bool:
+        """Whether a run other than a draft trains on `dataset`."""
+        sql = "SELECT 1 FROM runs WHERE NOT draft AND json_extract(spec, '$.problem.dataset') = ?"
+        return bool(self._query(f"{sql} LIMIT 1", dataset))
 
     def get(self, run_id: str) -> Run | None:
         return next(map(_run, self._query(f"{_SELECT_RUNS} WHERE id = ?", run_id)), None)
 
     def newest(self, limit: int, offset: int) -> list[Run]:
-        rows = self._query(f"{_SELECT_RUNS} ORDER BY number DESC LIMIT ? OFFSET ?", limit, offset)
-        return [_run(row) for row in rows]
+        sql = f"{_SELECT_RUNS} WHERE draft = 0 ORDER BY number DESC LIMIT ? OFFSET ?"
+        return [_run(row) for row in self._query(sql, limit, offset)]
 
     def status(self, run_id: str) -> RunStatus | None:
         return next(
@@ -158,9 +173,35 @@ class Store:
         rows = self._query(f"SELECT id FROM runs WHERE {_among(ACTIVE)} ORDER BY number", *ACTIVE)
         return [run_id for [run_id] in rows]
 
+    def _checkpoint(self, run_id: str, latest: float) -> Checkpoint | None:
+        sql = "SELECT data FROM checkpoints WHERE run = ? AND step <= ? ORDER BY step DESC LIMIT 1"
+        return next((Checkpoint.from_bytes(x) for [x] in self._bulk(sql, run_id, latest)), None)
+
     def resume_point(self, run_id: str) -> tuple[Spec, Checkpoint] | None:
-        for spec, data in self._query("SELECT spec, checkpoint FROM runs WHERE id = ?", run_id):
-            return Spec.model_validate(orjson.loads(spec)), Checkpoint.from_bytes(data)
+        run, checkpoint = self.get(run_id), self._checkpoint(run_id, math.inf)
+        return (Spec.model_validate(run.spec), checkpoint) if run and checkpoint else None
+
+    def rewind(self, run_id: str, step: int) -> Checkpoint | None:
+        """Where a network's training can start from, to get to `step` again."""
+        if before := self._checkpoint(run_id, step):
+            return before
+        latest = self._checkpoint(run_id, math.inf)
+        return latest and latest.rewound()
+
+    def keyframe_steps(self, run_id: str, optimizer: int) -> list[int]:
+        sql = "SELECT step FROM keyframes WHERE run = ? AND optimizer = ? ORDER BY step"
+        return [step for [step] in self._query(sql, run_id, optimizer)]
+
+    def keyframe(
+        self, run_id: str, optimizer: int, latest: int, *, divisor: bool = False
+    ) -> Keyframe | None:
+        """The last one up to step `latest`, with its `divisor` only if that is asked for."""
+        for step, dtype, *arrays in self._bulk(
+            f"SELECT step, dtype, w{', divisor' * divisor} FROM keyframes "
+            "WHERE run = ? AND optimizer = ? AND step <= ? ORDER BY step DESC LIMIT 1",
+            *(run_id, optimizer, latest),
+        ):
+            return Keyframe(step, *(np.frombuffer(x, dtype) for x in arrays if x))
         return None
 
     def move(
@@ -174,32 +215,39 @@ class Store:
     def append(self, run_id: str, spec: Spec, batches: list[Batch], checkpoint: Checkpoint) -> bool:
         """Add a slice, unless the run was paused, cancelled or deleted while it was computed."""
         status = "done" if checkpoint.ended(spec) else "running"
-        values = (status, _results(spec, checkpoint), checkpoint.to_bytes(), run_id, *ACTIVE)
+        values = (status, _results(spec, checkpoint), run_id, *ACTIVE)
+        since = min((batch.first for batch in batches), default=1) - 1
+        saved = _checkpoint_row(run_id, spec, checkpoint, max(since, 0))
+        keyframes = (_keyframe_row(run_id, b.optimizer, x) for b in batches for x in b.keyframes)
         chunks = (
             (run_id, part.optimizer, part.first, len(part.rows), part.rows.astype("<f8").tobytes())
             for batch in batches
             for part in batch.split(_CHUNK)
         )
         with self._transaction() as db:
-            sql = "UPDATE runs SET status = ?, results = ?, checkpoint = ? WHERE id = ? AND "
+            sql = "UPDATE runs SET status = ?, results = ? WHERE id = ? AND "
             if not db.execute(sql + _among(ACTIVE), values).rowcount:
                 return False
             db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", chunks)
+            db.executemany("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?)", keyframes)
+            db.execute("DELETE FROM checkpoints WHERE run = ? AND NOT kept", (run_id,))
+            db.execute(_SAVE_CHECKPOINT, saved)
         return True
 
-    def read(self, run_id: str, optimizer: int, first: int, limit: int) -> Batch:
+    def read(self, run: Run, optimizer: int, first: int, limit: int) -> Batch:
         """Up to `limit` rows from step `first`; none if there are none yet."""
+        form = run.row_format()
         chunks = self._query(
             "SELECT first, count, rows FROM chunks WHERE run = ? AND optimizer = ? "
             "AND first > ? AND first + count > ? AND first < ? ORDER BY first",
-            *(run_id, optimizer, first - _CHUNK, first, first + limit),
+            *(run.id, optimizer, first - _CHUNK, first, first + limit),
         )
         batches = [
-            Batch(optimizer, start, np.frombuffer(rows, "<f8").reshape(count, -1))
+            Batch(optimizer, start, np.frombuffer(rows, "<f8").reshape(count, -1), form)
             for start, count, rows in chunks
         ]
         if not batches:
-            return Batch(optimizer, first, np.empty((0, WIDTH)))
+            return Batch(optimizer, first, np.empty((0, form.width)), form)
         return Batch.joined(batches).between(first, first + limit)
 
     def delete(self, run_id: str) -> None:

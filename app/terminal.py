@@ -21,7 +21,7 @@ from .exports import FORMATS, Race
 from .reading import faults, read_json
 
 
-def _fail(*lines: str) -> NoReturn:
+def fail(*lines: str) -> NoReturn:
     print(*(f"optiplay: {line}" for line in lines), sep="\n", file=sys.stderr)
     sys.exit(2)
 
@@ -31,14 +31,14 @@ def _read_spec(name: str) -> Spec:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
             data = file.read(MAX_BODY + 1)
     except OSError as error:
-        _fail(f"{name}: {error.strerror}")
+        fail(f"{name}: {error.strerror}")
     if len(data) > MAX_BODY:
-        _fail(f"{name}: a spec may be at most {MAX_BODY:,} bytes")
+        fail(f"{name}: a spec may be at most {MAX_BODY:,} bytes")
     try:
         return Spec.model_validate(read_json(data))
     except ValidationError as error:
         parts = ((name, fault["field"], fault["msg"]) for fault in faults(error.errors()))
-        _fail(*(": ".join(filter(None, line)) for line in parts))
+        fail(*(": ".join(filter(None, line)) for line in parts))
 
 
 def _show(results: list[Outcome]) -> None:
@@ -59,17 +59,17 @@ def run_file(name: str, device: DeviceChoice | None, outputs: list[Path]) -> Non
     """Run the spec in the file `name`, print the results, and write each of `outputs`."""
     for path in outputs:
         if path.suffix.lower() not in FORMATS:
-            _fail(f"{path}: the name must end in one of {', '.join(FORMATS)}")
+            fail(f"{path}: the name must end in one of {', '.join(FORMATS)}")
         if not path.parent.is_dir():
-            _fail(f"{path}: there is no folder {path.parent}")
+            fail(f"{path}: there is no folder {path.parent}")
         if path.exists() and Path(name).exists() and path.samefile(name):
-            _fail(f"{path}: that would overwrite the spec")
+            fail(f"{path}: that would overwrite the spec")
     spec = _read_spec(name)
     spec = spec.model_copy(update={"device": device or spec.device})
     try:
         checkpoint = Checkpoint.begin(spec)
     except DeviceError as error:
-        _fail(str(error))
+        fail(str(error))
 
     with Progress(console=Console(stderr=True)) as progress:
         task = progress.add_task("Racing", total=spec.length * len(spec.optimizers))
@@ -86,5 +86,5 @@ def run_file(name: str, device: DeviceChoice | None, outputs: list[Path]) -> Non
             with path.open("wb") as file:
                 file.writelines(FORMATS[path.suffix.lower()](race))
         except OSError as error:
-            _fail(f"{path}: {error.strerror}")
+            fail(f"{path}: {error.strerror}")
         print(f"Wrote {path}")

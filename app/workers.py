@@ -33,10 +33,11 @@ def _set_up(lifeline: Connection, threads: int) -> None:
     threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
     import torch
 
-    from ..engine.warm import warm_up
+    from ..engine.warm import warm_up, warm_up_networks
 
     torch.set_num_threads(threads)
     warm_up()
+    warm_up_networks()
 
 
 class Workers:

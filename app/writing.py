@@ -8,31 +8,35 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ..engine.rows import Batch
+from ..engine.networks.plan import Plan
+from ..engine.rows import LAYER_COLUMNS, Batch
 
 MAX_MESSAGE = 256 * 1024
 """Bytes in a socket message; some proxies drop larger ones."""
-
-CSV_HEADER = b"optimizer,label,step,loss,lr,grad_norm,x,y\r\n"
 
 _LONGEST_NUMBER = len("-1.2345678901234567e-100,")
 _CSV_ROWS = 8192
 
 
+def _contiguous(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and not value.flags.c_contiguous:
+        return np.ascontiguousarray(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
 def to_json(value: Any) -> bytes:
     """Strict JSON, in which a NaN or an infinity becomes null."""
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, _contiguous, orjson.OPT_SERIALIZE_NUMPY)
 
 
 def columns(batch: Batch) -> dict[str, Any]:
     """A batch as the API has it, ready for `to_json`."""
-    arrays = {name: np.ascontiguousarray(column) for name, column in batch.columns().items()}
-    return {"optimizer": batch.optimizer, **arrays}
+    return {"optimizer": batch.optimizer, **batch.columns()}
 
 
 def step_messages(batch: Batch, **fields: Any) -> Iterator[str]:
     """`batch` as socket messages, each under `MAX_MESSAGE`."""
-    row = _LONGEST_NUMBER * batch.rows.shape[1] + len("10000000,[]")
+    row = _LONGEST_NUMBER * batch.rows.shape[1] + len("10000000,10000000," + "[]," * 8)
     for part in batch.split((MAX_MESSAGE - 1024) // row):
         yield to_json({"type": "steps", **fields, **columns(part)}).decode()
 
@@ -46,9 +50,22 @@ def _cell(text: str) -> bytes:
     return line.getvalue().removesuffix("\r\n").encode()
 
 
+def csv_header(plan: Plan | None) -> bytes:
+    """The first line of a CSV, for a network's `plan` or else a surface."""
+    names = ["x", "y"]
+    if plan:
+        names = [f"param_{index}" for index in range(plan.row_format().params)]
+        names = ["projection_x", "projection_y"] if plan.projected else names
+        names += ["evaluations", "seconds"]
+        names += [f"{column}_{layer.name}" for column in LAYER_COLUMNS for layer in plan.layers]
+        for column in ("loss", "validation_loss", "validation_accuracy"):
+            names += [f"{column}_seed_{seed}" for seed in range(plan.seeds)]
+    return f"optimizer,label,step,loss,lr,grad_norm,{','.join(names)}\r\n".encode()
+
+
 def csv_lines(batch: Batch, label: str) -> Iterator[bytes]:
-    """The rows of `batch` under `CSV_HEADER`, some thousands of lines at a time."""
+    """The rows of `batch` under `csv_header`, some thousands of lines at a time."""
     lead = b"%d,%s," % (batch.optimizer, _cell(label))
     for part in batch.split(_CSV_ROWS):
-        rows = to_json(np.ascontiguousarray(part.rows))[2:-2].split(b"],[")
+        rows = to_json(part.rows)[2:-2].replace(b"null", b"").split(b"],[")
         yield b"".join(b"%s%d,%s\r\n" % (lead, n, row) for n, row in enumerate(rows, part.first))

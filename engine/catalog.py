@@ -7,14 +7,16 @@ from latex2mathml.converter import convert
 from pydantic.json_schema import GenerateJsonSchema
 
 from .component import Component
+from .networks.models import Model
 from .optimizers import Optimizer
-from .problems import Surface
+from .problems import Problem
 from .problems.rates import SUGGESTED_RATES
 from .schedules import Schedule
 from .settings import Settings
 from .spec import MAX_CHANGES, MAX_OPTIMIZERS, MAX_ROWS, MAX_STEPS, Spec
 
 _RUN_SETTINGS = ("steps", "tolerance", "seed", "dtype")
+_NETWORK_SETTINGS = ("steps", "epochs", "tolerance", "seed", "dtype", "device")
 
 
 def mathml(lines: Iterable[str]) -> str:
@@ -34,9 +36,10 @@ def _form(model: type[Settings]) -> dict[str, Any]:
     properties = schema["properties"]
     if "type" in properties:
         properties["type"]["x-ui"] = {"hidden": True}
-    if "schedule" in properties:
-        del properties["schedule"]["oneOf"], properties["schedule"]["discriminator"]
-        properties["schedule"]["type"] = "object"
+    for part in properties.values():
+        if "discriminator" in part:  # A component, which has its own entry.
+            del part["oneOf"], part["discriminator"]
+            part["type"] = "object"
 
     def place(name: str) -> tuple[bool, bool, int]:
         inherited = sum(name in getattr(base, "model_fields", ()) for base in model.__mro__)
@@ -59,16 +62,17 @@ def _rates(problem: str) -> dict[str, float]:
     }
 
 
-def _run_settings() -> dict[str, Any]:
+def _run_settings(names: Iterable[str], precision: str) -> dict[str, Any]:
     fields = _form(Spec)["properties"]
-    properties = {name: fields[name] for name in _RUN_SETTINGS}
+    properties = {name: fields[name] for name in names}
+    properties["dtype"]["x-ui"]["unset"] = precision
     # `steps` is null only in a run that counts epochs; a form always has a number.
     properties["steps"] |= properties["steps"].pop("anyOf")[0]
     return {"type": "object", "properties": properties}
 
 
 def catalog() -> dict[str, Any]:
-    """The optimizers, schedules and problems, the run's own settings, and the limits."""
+    """The optimizers, schedules, problems and models, the run's own settings, and the limits."""
     return {
         "optimizers": [
             _entry(name, kind)
@@ -81,9 +85,11 @@ def catalog() -> dict[str, Any]:
         ],
         "problems": [
             _entry(name, kind) | {"steps": kind.race_steps, "rates": _rates(name)}
-            for name, kind in Surface.kinds.items()
+            for name, kind in Problem.kinds.items()
         ],
-        "settings": _run_settings(),
+        "models": [_entry(name, kind) for name, kind in Model.kinds.items()],
+        "settings": _run_settings(_RUN_SETTINGS, "float64"),
+        "network_settings": _run_settings(_NETWORK_SETTINGS, "float32"),
         "limits": {
             "optimizers": MAX_OPTIMIZERS,
             "steps": MAX_STEPS,

@@ -2,27 +2,45 @@
 
 import io
 import json
+import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .devices import Device, DeviceChoice, surface_device
+from .devices import Device, DeviceChoice, job_device
+from .networks.plan import step_work
+from .problems import Network
 from .runner import Arrays
 from .spec import Spec
 from .stepper import Verdict
 
-Path = Literal["fused", "eager"]
+Path = Literal["fused", "eager", "graph"]
+
+
+class Budget(NamedTuple):
+    """A slice ends after `rows` updates, shared among the optimizers, after about `seconds`, or at
+    step `stop`. Without `keyframes`, only a network's last weights come with its rows."""
+
+    rows: int = 2**17
+    seconds: float = 0.2
+    stop: int | None = None
+    keyframes: bool = False
+
+    def limit(self, spec: Spec, step: int, going: int) -> int:
+        """The last step of a slice that begins at `step`."""
+        stop = spec.length if self.stop is None else min(self.stop, spec.length)
+        return min(step + max(self.rows // going, 1), stop)
 
 
 @dataclass(frozen=True)
 class Racer:
-    """One optimizer's progress. The numbers are those of its last row."""
+    """One optimizer's progress. The numbers are those of its last row; a network has none at first."""
 
-    first_loss: float
-    loss: float
-    grad_norm: float
-    params: tuple[float, ...]
+    first_loss: float = math.nan
+    loss: float = math.nan
+    grad_norm: float = math.nan
+    params: tuple[float, ...] = ()
     steps: int = 0
     verdict: Verdict = Verdict.GOING
     path: Path | None = None
@@ -40,6 +58,8 @@ class Checkpoint:
 
     device: Device
     racers: tuple[Racer, ...]
+    threads: int | None = None
+    """For a network: chosen in the first slice and then kept, since they affect the rounding."""
 
     @classmethod
     def begin(cls, spec: Spec, auto: DeviceChoice = "auto", *, eager: bool = False) -> "Checkpoint":
@@ -47,19 +67,40 @@ class Checkpoint:
 
         Raises `DeviceError` if the device is not there.
         """
-        device = surface_device(auto if spec.device == "auto" else spec.device)
-        loss, grad_norm = spec.problem.at_start(spec.torch_dtype)
+        choice, count = auto if spec.device == "auto" else spec.device, len(spec.optimizers)
+        if isinstance(spec.problem, Network):
+            device = job_device(choice, step_work(spec.problem, count))
+            return cls(device, (Racer(path="eager" if eager else None),) * count)
+        device = job_device(choice, 0)
+        loss, grad_norm = spec.surface.at_start(spec.torch_dtype)
         path: Path | None = "eager" if eager or device != "cpu" else None
-        racer = Racer(loss, loss, grad_norm, spec.problem.start, path=path)
-        return cls(device, (racer,) * len(spec.optimizers))
+        return cls(device, (Racer(loss, loss, grad_norm, spec.surface.start, path=path),) * count)
+
+    @property
+    def step(self) -> int:
+        """The step that the optimizers still going have reached."""
+        return max(racer.steps for racer in self.racers)
+
+    @property
+    def size(self) -> int:
+        """The bytes in its arrays."""
+        return sum(x.nbytes for racer in self.racers for x in racer.frame.values())
 
     def ended(self, spec: Spec) -> bool:
         return all(racer.ended(spec) for racer in self.racers)
 
+    def reached(self, spec: Spec, step: int) -> bool:
+        """Whether every optimizer has the row of `step`, or has ended before it."""
+        return all(r.frame and (r.steps >= step or r.ended(spec)) for r in self.racers)
+
+    def rewound(self) -> "Checkpoint":
+        """A network's run before its start, bound to repeat this one's bits."""
+        return replace(self, racers=tuple(Racer(path=racer.path) for racer in self.racers))
+
     def to_bytes(self) -> bytes:
         """An NPZ file: a JSON header, and the arrays of racer k under `k/name`. No pickles."""
         racers = [vars(replace(racer, frame={})) for racer in self.racers]
-        header = json.dumps({"device": self.device, "racers": racers}).encode()
+        header = json.dumps(vars(self) | {"racers": racers}).encode()
         arrays = {
             f"{k}/{name}": x for k, r in enumerate(self.racers) for name, x in r.frame.items()
         }
@@ -78,4 +119,4 @@ class Checkpoint:
                     racers[int(index)]["frame"][name] = file[key]
         for racer in racers:
             racer.update(params=tuple(racer["params"]), verdict=Verdict(racer["verdict"]))
-        return cls(header["device"], tuple(Racer(**racer) for racer in racers))
+        return cls(**header | {"racers": tuple(Racer(**racer) for racer in racers)})

@@ -1,4 +1,4 @@
-"""Optimizers, schedules and problems: families of classes, each chosen by its `type`."""
+"""Optimizers, schedules, problems and models: families of classes, each chosen by its `type`."""
 
 import inspect
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from .settings import Settings, refusal, suggestion
 
 
 class Component(Settings):
-    """A class that gives `type` a default joins its family's `kinds`, and so the catalogue."""
+    """A class that gives `type` a default joins the `kinds` of its bases, and so the catalogue."""
 
     kinds: ClassVar[dict[str, Any]]
     title: ClassVar[str]
@@ -24,9 +24,11 @@ class Component(Settings):
         super().__pydantic_init_subclass__(**kwargs)
         field = cls.model_fields["type"]
         if not field.is_required():
-            if field.default in cls.kinds:
+            families = [vars(base)["kinds"] for base in cls.__mro__ if "kinds" in vars(base)]
+            if any(field.default in kinds for kinds in families):
                 raise TypeError(f"{cls.__name__} needs its own type: '{field.default}' is taken")
-            cls.kinds[field.default] = cls
+            for kinds in families:
+                kinds[field.default] = cls
 
     @classmethod
     def summary(cls) -> str:

@@ -7,6 +7,8 @@ import torch
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 Device = Literal["cpu", "cuda"]
 
+_GPU_WORK = 5 * 10**6
+
 
 class DeviceError(ValueError):
     """The device asked for is not there."""
@@ -24,6 +26,7 @@ def available_device(choice: DeviceChoice) -> Device:
     raise DeviceError(f"CUDA was asked for, but {cause}. Use 'cpu' or 'auto'.")
 
 
-def surface_device(choice: DeviceChoice) -> Device:
-    """Where a race on a surface runs: two parameters are far faster fused on the CPU."""
-    return available_device("cuda" if choice == "cuda" else "cpu")
+def job_device(choice: DeviceChoice, work: int) -> Device:
+    """Where a job runs whose every step has `work` multiplications. A small one would leave a GPU
+    nothing to do but launch kernels."""
+    return available_device("cpu" if choice == "auto" and work < _GPU_WORK else choice)

@@ -1,6 +1,8 @@
 """How a lane's flat parameter vector divides into layers, and norms that respect lanes."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -38,13 +40,19 @@ class Layout:
 
     layers: tuple[Layer, ...]
 
+    @cached_property
+    def size(self) -> int:
+        return sum(layer.size for layer in self.layers)
+
+    @cached_property
+    def firsts(self) -> tuple[int, ...]:
+        """Where each layer begins."""
+        return tuple(accumulate((layer.size for layer in self.layers[:-1]), initial=0))
+
     def views(self, x: Tensor) -> list[Tensor]:
         """`x` cut into its layers, without copying."""
-        views, first = [], 0
-        for layer in self.layers:
-            views.append(x[:, first : first + layer.size])
-            first += layer.size
-        return views
+        spans = zip(self.firsts, self.layers, strict=True)
+        return [x[..., first : first + layer.size] for first, layer in spans]
 
     def norms(self, x: Tensor) -> Tensor:
         """For every element, the norm of the layer it lies in."""

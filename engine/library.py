@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import Floats
-from .checkpoint import Checkpoint, Path
+from .checkpoint import Budget, Checkpoint, Path
 from .devices import Device
 from .outcomes import Status, outcomes
+from .problems import Network
 from .rows import Batch
-from .slices import Budget, advance
+from .slices import advance
 from .spec import Spec
 
 
@@ -30,6 +31,17 @@ class Result:
     lr: Floats = field(repr=False)
     grad_norm: Floats = field(repr=False)
     params: Floats = field(repr=False)
+    # The rest is a network's, and None or empty on a surface.
+    validation_loss: float | None = field(default=None, repr=False)
+    validation_accuracy: float | None = field(default=None, repr=False)
+    test_loss: float | None = field(default=None, repr=False)
+    test_accuracy: float | None = field(default=None, repr=False)
+    evaluations: NDArray[np.int64] | None = field(default=None, repr=False)
+    seconds: Floats | None = field(default=None, repr=False)
+    seed_loss: Floats | None = field(default=None, repr=False)
+    layers: dict[str, Floats] = field(default_factory=dict, repr=False)
+    validation: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    weights: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +75,11 @@ def run(spec: Spec | Mapping[str, Any], *, eager: bool = False) -> Run:
     spec = spec if isinstance(spec, Spec) else Spec.model_validate(dict(spec))
     batches, checkpoint = collect(spec, Checkpoint.begin(spec, eager=eager))
     results = []
-    for outcome, batch in zip(outcomes(spec, checkpoint), batches, strict=True):
+    ends = zip(outcomes(spec, checkpoint), batches, checkpoint.racers, strict=True)
+    for outcome, batch, racer in ends:
         # The columns take the place of the outcome's last loss and parameters.
         fields: dict[str, Any] = {**outcome.model_dump(), **batch.columns()}
+        if isinstance(spec.problem, Network) and "w" in racer.frame:
+            fields["weights"] = spec.problem.shape.architecture.named(racer.frame["w"][0])
         results.append(Result(**fields))
     return Run(spec, checkpoint.device, results)

@@ -1,10 +1,13 @@
 """How each optimizer's race went, in plain words."""
 
+import math
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from .checkpoint import Checkpoint, Path, Racer
+from .problems import Network
 from .spec import Spec
 from .stepper import Verdict
 
@@ -30,14 +33,41 @@ class Outcome(BaseModel):
     label: str
     status: Status
     steps: int = Field(description="The number of updates made, which is the last row's step.")
-    loss: float
+    loss: float | None = Field(description="Null until a network has its first row.")
     reason: str = Field(description="Why it stopped; empty while it is running.")
     params: list[float]
     path: Path | None = Field(description="Which code ran it; null until it has started.")
 
 
+class NetworkOutcome(Outcome):
+    """Its scores are medians over the seeds, and null where there are none."""
+
+    validation_loss: float | None = Field(description="The latest.")
+    validation_accuracy: float | None
+    test_loss: float | None = Field(description="Null unless it has finished or converged.")
+    test_accuracy: float | None = Field(description="From 0 to 1.")
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _scores(racer: Racer) -> dict[str, float | None]:
+    scores = {}
+    for split in ("validation", "test"):
+        loss, accuracy = np.median(racer.frame.get(split, [[math.nan] * 2]), axis=0)
+        scores |= {f"{split}_loss": _number(loss), f"{split}_accuracy": _number(accuracy)}
+    return scores
+
+
 def _judge(spec: Spec, racer: Racer) -> tuple[Status, str]:
     scale = max(1, abs(racer.first_loss))
+    if racer.verdict == Verdict.CONVERGED and spec.problem.steps_per_epoch > 1:
+        return "converged", (
+            f"The mean loss changed by {racer.frame['epoch_change']:.3g} in epoch "
+            f"{racer.steps // spec.problem.steps_per_epoch:,}, which is below the tolerance of "
+            f"{spec.tolerance:g}."
+        )
     if racer.verdict == Verdict.CONVERGED:
         return "converged", (
             f"The gradient norm, {racer.grad_norm:.3g}, was below the tolerance of "
@@ -47,9 +77,12 @@ def _judge(spec: Spec, racer: Racer) -> tuple[Status, str]:
         # Far down an endless slope, the next loss may be ∞ − ∞ and not −∞.
         falling = racer.verdict == Verdict.LOSS_OVERFLOW and racer.loss < -BLOW_UP * scale
         cause = _FAILURES[Verdict.LOSS_UNBOUNDED if falling else racer.verdict].format(
-            dtype=spec.dtype or "float64"
+            dtype=spec.precision
         )
-        return "diverged", f"Diverged after step {racer.steps:,}: {cause}."
+        where = f"after step {racer.steps:,}"
+        if isinstance(spec.problem, Network) and spec.problem.seeds > 1:
+            where += f" with seed {spec.seed + int(racer.frame['failed_seed'])}"
+        return "diverged", f"Diverged {where}: {cause}."
     if racer.steps < spec.length:
         return "running", ""
     if racer.loss > BLOW_UP * scale:
@@ -58,7 +91,7 @@ def _judge(spec: Spec, racer: Racer) -> tuple[Status, str]:
             "A smaller learning rate may help."
         )
     reason = f"Reached the step limit, with a gradient norm of {racer.grad_norm:.3g}."
-    if "stalls" in racer.frame and (stalls := int(racer.frame["stalls"].item())):
+    if "stalls" in racer.frame and (stalls := int(racer.frame["stalls"].min())):
         reason += (
             f" It has stayed put since step {racer.steps - stalls:,}: no length that the line "
             "search tried lowered the loss enough."
@@ -71,15 +104,19 @@ def outcomes(spec: Spec, checkpoint: Checkpoint) -> list[Outcome]:
     standings = []
     for label, racer in zip(spec.labels(), checkpoint.racers, strict=True):
         status, reason = _judge(spec, racer)
-        standings.append(
-            Outcome(
-                label=label,
-                status=status,
-                steps=racer.steps,
-                loss=racer.loss,
-                reason=reason,
-                params=list(racer.params),
-                path=racer.path,
-            )
+        outcome = Outcome(
+            label=label,
+            status=status,
+            steps=racer.steps,
+            loss=_number(racer.loss),
+            reason=reason,
+            params=list(racer.params),
+            path=racer.path,
         )
+        if isinstance(spec.problem, Network):
+            scores = _scores(racer)
+            if status == "diverged":
+                scores |= {"test_loss": None, "test_accuracy": None}
+            outcome = NetworkOutcome(**dict(outcome), **scores)
+        standings.append(outcome)
     return standings

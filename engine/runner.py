@@ -10,7 +10,7 @@ from .optimizers import Optimizer
 from .spec import Spec
 
 Arrays = dict[str, Floats]
-"""A frame of one lane at rest. float32 values are held exactly, as float64."""
+"""A frame at rest. A surface's float32 values are held exactly, as float64."""
 
 
 class Runner(ABC):
@@ -20,7 +20,7 @@ class Runner(ABC):
     """A number of steps that takes no noticeable time."""
 
     def __init__(self, spec: Spec, optimizer: Optimizer, device: str) -> None:
-        self.optimizer, self.surface, self.device = optimizer, spec.problem, torch.device(device)
+        self.optimizer, self.surface, self.device = optimizer, spec.surface, torch.device(device)
         self.dtype, self.tolerance = spec.torch_dtype, spec.tolerance or 0.0
         self.prepare()
 

@@ -29,10 +29,15 @@ def setting(
     main: bool = False,
     unset: str | None = None,
     hidden: bool = False,
+    networks: bool = False,
     **constraints: Any,
 ) -> Any:
-    """A field with its hints for the page. `unset` says what null means."""
-    hints = {"main": main, "slider": slider and slider._asdict(), "unset": unset, "hidden": hidden}
+    """A field with its hints for the page.
+
+    `unset` says what null means, and `networks` that a surface has no use for it.
+    """
+    hints = {"main": main, "slider": slider and slider._asdict(), "unset": unset}
+    hints |= {"hidden": hidden, "networks": networks}
     extra: dict[str, Any] = {"x-ui": {name: hint for name, hint in hints.items() if hint}}
     return Field(
         default, title=title, description=description, json_schema_extra=extra, **constraints

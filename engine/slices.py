@@ -7,16 +7,17 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from .blocks import Floats
-from .checkpoint import Checkpoint, Path, Racer
+from .checkpoint import Budget, Checkpoint, Path, Racer
 from .eager import EagerRunner
 from .kernels.fused import FusedRunner, rule_kernel
 from .kernels.trace import Untraceable
+from .networks.training import train
 from .optimizers import LineSearch, Optimizer
+from .problems import Network
 from .problems.noise import gradient_noise
 from .rows import GRAD_NORM, LOSS, PARAMS, WIDTH, Batch
 from .runner import Arrays, Runner
@@ -25,13 +26,6 @@ from .stepper import Verdict
 from .timeline import Timeline
 
 _RUNNERS: dict[Path, type[Runner]] = {"fused": FusedRunner, "eager": EagerRunner}
-
-
-class Budget(NamedTuple):
-    """A slice ends after `rows` updates, shared among the optimizers, or after about `seconds`."""
-
-    rows: int = 2**17
-    seconds: float = 0.2
 
 
 Noise = Callable[[int, int], Floats | None]
@@ -80,7 +74,7 @@ class _Lane:
 
     def _start(self) -> None:
         runner = self._runner_for(self._timeline.segment(0)[0])
-        frame = runner.start(np.array([self._spec.problem.start]))
+        frame = runner.start(np.array([self._spec.surface.start]))
         rate = self._timeline.rates(0, 1)[None]
         self._rows[:1] = np.hstack([frame["loss"], rate, frame["grad_norm"], frame["w"]])
         self._record(frame, 0)
@@ -112,24 +106,28 @@ class _Lane:
 
 def advance(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
     """Go on from `checkpoint`, keeping the optimizers level. Returns new rows and checkpoint."""
+    if checkpoint.ended(spec):
+        return [], checkpoint
+    return (train if isinstance(spec.problem, Network) else _race)(spec, checkpoint, budget)
+
+
+def _race(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
     lanes = [
         _Lane(spec, timeline, racer, checkpoint.device)
         for timeline, racer in zip(spec.timelines(), checkpoint.racers, strict=True)
     ]
     going = [lane for lane in lanes if not lane.racer.ended(spec)]
-    if not going:
-        return [], checkpoint
     stride = min(_RUNNERS[lane.path].stride for lane in going)
     if any(isinstance(optimizer, LineSearch) for optimizer in spec.optimizers):
         stride //= 16  # One of its steps may evaluate the loss a hundred times.
     step = min(lane.racer.steps for lane in going)
-    limit = min(step + max(budget.rows // len(going), 1), spec.length)
+    limit = budget.limit(spec, step, len(going))
     for lane in going:
         lane.reserve(limit)
 
     @lru_cache(maxsize=1)
     def noise(first: int, count: int) -> Floats | None:
-        return gradient_noise(spec.seed, spec.problem.noise, first, count)
+        return gradient_noise(spec.seed, spec.surface.noise, first, count)
 
     began = time.perf_counter()
     while step < limit and not all(lane.racer.ended(spec) for lane in going):

@@ -1,17 +1,20 @@
 """The spec: the one description of a run, as request body, stored row, file and argument."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import torch
 from pydantic import Field, ValidationError, model_validator
 
 from .component import ByType
 from .devices import DeviceChoice
+from .networks.plan import Plan, plan, state_bytes
 from .optimizers import Optimizer
 from .optimizers.adam import Adam
-from .problems import Surface
+from .problems import Network, Problem, Surface
 from .problems.builtin import Rosenbrock
+from .problems.problem import Precision
+from .rows import SURFACE_ROWS, WIDTH, RowFormat
 from .settings import Settings, Slider, refusal, setting
 from .timeline import Timeline
 
@@ -20,7 +23,9 @@ DEFAULT_STEPS = 200
 MAX_STEPS = 10_000_000
 MAX_OPTIMIZERS = 16
 MAX_ROWS = 20_000_000
-"""Steps times optimizers; stored, that is 800 MB."""
+"""Steps times optimizers on a surface; stored, that is 800 MB. Wider rows must be fewer."""
+MAX_STATE = 2**29
+"""Bytes of a network's weights, gradients and optimizer state, over all optimizers and seeds."""
 MAX_CHANGES = 1000
 
 
@@ -40,7 +45,7 @@ class Spec(Settings):
     """A race: a problem, the optimizers on it, and how long they run."""
 
     version: int = Field(VERSION, ge=1, description="The version of this format.")
-    problem: Annotated[Surface, ByType(Surface)] = Rosenbrock()
+    problem: Annotated[Problem, ByType(Problem)] = Rosenbrock()
     optimizers: tuple[Annotated[Optimizer, ByType(Optimizer)], ...] = Field(
         (Adam(),), min_length=1, max_length=MAX_OPTIMIZERS
     )
@@ -53,24 +58,30 @@ class Spec(Settings):
         ge=1,
         le=MAX_STEPS,
     )
-    epochs: int | None = Field(
+    epochs: int | None = setting(
         None,
+        "Epochs",
+        "How many passes over the training data, instead of steps. On a surface one is a step.",
+        slider=Slider(1, 1000, "log"),
+        main=True,
         ge=1,
         le=MAX_STEPS,
-        description="The length in epochs, instead of `steps`. On a surface an epoch is one step.",
     )
     tolerance: float | None = setting(
         None,
         "Tolerance",
-        "Stop an optimizer once its gradient norm is below this.",
+        "Stop an optimizer once its gradient norm is below this; with minibatches, once an epoch's "
+        "mean loss changes by less.",
         slider=Slider(1e-12, 1, "log"),
         unset="off",
         ge=0,
     )
-    seed: int = setting(0, "Seed", "Decides the gradient noise.", ge=0, lt=2**53)
-    device: DeviceChoice = Field("auto", description="`auto` takes the faster one for the job.")
-    dtype: Literal["float64", "float32"] | None = setting(
-        None, "Precision", "The number format of parameters, gradients and state.", unset="float64"
+    seed: int = setting(
+        0, "Seed", "Decides gradient noise, or first weights and batches.", ge=0, lt=2**53
+    )
+    device: DeviceChoice = setting("auto", "Device", "auto takes a GPU if the job is worth one.")
+    dtype: Precision | None = setting(
+        None, "Precision", "The number format of parameters, gradients and state."
     )
     changes: tuple[Change, ...] = Field((), max_length=MAX_CHANGES)
 
@@ -94,22 +105,77 @@ class Spec(Settings):
     def _check_whole(self) -> Self:
         if self.steps and self.epochs:
             raise refusal(("epochs",), "Give either steps or epochs, not both.")
-        if self.length * len(self.optimizers) > MAX_ROWS:
-            size = f"{len(self.optimizers)} optimizers × {self.length:,} steps"
-            raise refusal(("steps",), f"{size} is over the limit of {MAX_ROWS:,} rows a run.")
-        if fault := self.problem.start_fault(self.torch_dtype):
+        self._check_length()
+        timelines = self.timelines()
+        if isinstance(self.problem, Network):
+            self._check_size(timelines)
+        elif fault := self.surface.start_fault(self.torch_dtype):
             raise refusal(("problem", "start"), fault)
-        self.timelines()
         return self
+
+    def _check_length(self) -> None:
+        field, size = "epochs" if self.epochs else "steps", f"{self.length:,} steps"
+        if self.length > MAX_STEPS:
+            raise refusal((field,), f"That is {size}; the limit is {MAX_STEPS:,}.")
+        rows = MAX_ROWS * WIDTH // self.row_format().width
+        if self.length * len(self.optimizers) > rows:
+            size = f"{len(self.optimizers)} optimizers × {size}"
+            raise refusal((field,), f"{size} is over the limit of {rows:,} rows a run.")
+
+    def _check_size(self, timelines: list[Timeline]) -> None:
+        parameters = self.network.shape.architecture.layout.size
+        for k, optimizer in enumerate(self.optimizers):
+            if fault := optimizer.size_fault(parameters):
+                raise refusal(("optimizers", k, "type"), fault)
+        size = sum(
+            max(state_bytes(self.network, rule, self.torch_dtype) for rule in timeline.segments)
+            for timeline in timelines
+        )
+        if size > MAX_STATE:
+            raise refusal(
+                ("problem", "model"),
+                f"With these optimizers and seeds, its {parameters:,} parameters need "
+                f"{size / 2**20:,.0f} MiB of weights, gradients and state; the limit is "
+                f"{MAX_STATE // 2**20} MiB.",
+            )
+
+    @property
+    def surface(self) -> Surface:
+        """The problem, which must be a surface."""
+        assert isinstance(self.problem, Surface)
+        return self.problem
+
+    @property
+    def network(self) -> Network:
+        """The problem, which must be a network."""
+        assert isinstance(self.problem, Network)
+        return self.problem
 
     @property
     def length(self) -> int:
         """The number of updates."""
-        return self.steps or self.epochs or DEFAULT_STEPS
+        if self.epochs:
+            return self.epochs * self.problem.steps_per_epoch
+        return self.steps or DEFAULT_STEPS
+
+    @property
+    def precision(self) -> Precision:
+        return self.dtype or self.problem.precision
 
     @property
     def torch_dtype(self) -> torch.dtype:
-        return torch.float32 if self.dtype == "float32" else torch.float64
+        return torch.float32 if self.precision == "float32" else torch.float64
+
+    def plan(self) -> Plan:
+        """The sizes and intervals of a network's training."""
+        return plan(self.network, self.length, len(self.optimizers))
+
+    def any_plan(self) -> Plan | None:
+        """`plan`, or None on a surface."""
+        return self.plan() if isinstance(self.problem, Network) else None
+
+    def row_format(self) -> RowFormat:
+        return known.row_format() if (known := self.any_plan()) else SURFACE_ROWS
 
     def labels(self) -> list[str]:
         """Each optimizer's own label, or else its title, numbered if that is already taken."""
@@ -128,7 +194,9 @@ class Spec(Settings):
 
     def timelines(self) -> list[Timeline]:
         """Each optimizer's settings over the run. Changes at one step apply in their order."""
-        timelines = [Timeline(optimizer, self.length) for optimizer in self.optimizers]
+        timelines = [
+            Timeline(rule, self.length, self.problem.steps_per_epoch) for rule in self.optimizers
+        ]
         for index, change in sorted(enumerate(self.changes), key=lambda pair: pair[1].step):
             if change.optimizer >= len(timelines):
                 message = f"There is no optimizer {change.optimizer}; they count from 0."

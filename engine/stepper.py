@@ -39,38 +39,57 @@ def _finite(x: Tensor) -> Tensor:
     return x.isfinite().reshape(x.shape[0], -1).all(dim=1, keepdim=True)
 
 
-def _entries(state: State) -> Frame:
+def state_entries(state: State) -> Frame:
+    """A rule's state as entries of a frame."""
     return {STATE + name: tensor for name, tensor in vars(state).items()}
+
+
+def state_in(frame: Frame) -> State:
+    """The rule's state within `frame`."""
+    return State(**{k.removeprefix(STATE): v for k, v in frame.items() if k.startswith(STATE)})
 
 
 class Stepper:
     """The phases of a step, for an optimizer whose numbers are bound to tensors."""
 
-    def __init__(self, rule: Optimizer, objective: Objective, tolerance: Tensor) -> None:
+    def __init__(
+        self, rule: Optimizer, objective: Objective, tolerance: Tensor | float = 0
+    ) -> None:
         self.rule, self.objective, self.tolerance = rule, objective, tolerance
         self.searches = isinstance(rule, LineSearch)
 
-    def start(self, w: Tensor) -> Frame:
-        """The frame before the first update."""
-        frame = {"w": w} | _entries(self.rule.init(w))
+    def fresh(self, w: Tensor) -> Frame:
+        """The entries that the rule and its search begin with."""
+        frame = state_entries(self.rule.init(w))
         if self.searches:
             counters = ("searching", "trials", "stalls", "length", "slope")
             frame |= dict.fromkeys(counters, torch.zeros_like(w[:, :1]))
             frame["direction"] = torch.zeros_like(w)
+        return frame
+
+    def start(self, w: Tensor) -> Frame:
+        """The frame before the first update."""
+        frame = {"w": w} | self.fresh(w)
         return frame | self.settle(frame)
 
-    def propose(self, frame: Frame, lr: Tensor, t: Tensor, noise: Tensor) -> Frame:
-        """Apply the rule: move the parameters, or set up a search."""
-        rule, w = self.rule, frame["w"]
-        state = State(**{k.removeprefix(STATE): v for k, v in frame.items() if k.startswith(STATE)})
-        g = rule.gradient(w, frame["grad"] + noise)
-        step = Step(w, g, frame["loss"], lr, t, self.objective)
+    def propose(
+        self,
+        frame: Frame,
+        lr: Tensor,
+        t: Tensor,
+        noise: Tensor | None = None,
+        shown: Frame | None = None,
+    ) -> Frame:
+        """Apply the rule: move the parameters, or set up a search. It may add to `shown`."""
+        rule, w, state = self.rule, frame["w"], state_in(frame)
+        g = rule.gradient(w, frame["grad"] if noise is None else frame["grad"] + noise)
+        step = Step(w, g, frame["loss"], lr, t, self.objective, {} if shown is None else shown)
         if isinstance(rule, FirstOrder):
-            return {"w": rule.update(step, state)} | _entries(state)
+            return {"w": rule.update(step, state)} | state_entries(state)
         assert isinstance(rule, LineSearch)
         direction = rule.direction(step, state)
         one = torch.ones_like(step.loss)
-        return _entries(state) | {
+        return state_entries(state) | {
             "direction": direction,
             "slope": dot(g, direction),
             "length": one * lr,

@@ -30,8 +30,8 @@ def _changed(optimizer: Optimizer, values: Mapping[str, Any]) -> Optimizer:
 class Timeline:
     """A run of `total` steps, in segments of constant settings."""
 
-    def __init__(self, optimizer: Optimizer, total: int) -> None:
-        self._total = total
+    def __init__(self, optimizer: Optimizer, total: int, steps_per_epoch: int = 1) -> None:
+        self._total, self._steps_per_epoch = total, steps_per_epoch
         self._firsts = [0]
         self.segments = [optimizer]
 
@@ -49,7 +49,8 @@ class Timeline:
     def _schedule(self, optimizer: Optimizer, steps: Floats) -> Floats:
         begin = optimizer.begin_step
         counted = torch.from_numpy(steps + begin)
-        return optimizer.schedule.at(counted, optimizer.lr, begin + self._total).numpy()
+        total = begin + self._total
+        return optimizer.schedule.at(counted, optimizer.lr, total, self._steps_per_epoch).numpy()
 
     def _block(self, optimizer: Optimizer, index: int) -> Floats:
         return self._schedule(optimizer, np.arange(index * BLOCK, (index + 1) * BLOCK, dtype=float))

@@ -18,3 +18,8 @@ def warm_up() -> None:
         if issubclass(kind, Builtin):
             sample(kind(), kind.view, (2, 2))
     run({"steps": 1})
+
+
+def warm_up_networks() -> None:
+    """Start autograd and the libraries behind it, which takes far longer than a step."""
+    run({"problem": {"type": "network"}, "steps": 1})

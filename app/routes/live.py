@@ -8,10 +8,11 @@ from fastapi import APIRouter, WebSocket
 from pydantic import ValidationError
 
 from ...engine import Spec
-from ...engine.checkpoint import Checkpoint
+from ...engine.checkpoint import Budget, Checkpoint
 from ...engine.outcomes import outcomes
+from ...engine.problems import Surface
 from ...engine.rows import Batch
-from ...engine.slices import Budget, advance
+from ...engine.slices import advance
 from ..reading import faults, read_json
 from ..records import Run
 from ..services import Services, Using
@@ -58,11 +59,9 @@ class _Session:
 
     async def _advance(self, spec: Spec, checkpoint: Checkpoint) -> tuple[list[Batch], Checkpoint]:
         # Fused kernels release the GIL and finish before a worker would have read the request.
-        if all(racer.path != "eager" for racer in checkpoint.racers):
-            async with self._services.cores:
-                return await asyncio.to_thread(advance, spec, checkpoint, _BUDGET)
-        async with self._services.workers.turn:
-            return await self._services.workers.call(advance, spec, checkpoint, _BUDGET)
+        fused = all(racer.path != "eager" for racer in checkpoint.racers)
+        here = fused and isinstance(spec.problem, Surface)
+        return await self._services.compute(advance, spec, checkpoint, _BUDGET, here=here)
 
     async def _race(self, request: int, spec: Spec, checkpoint: Checkpoint) -> None:
         while not checkpoint.ended(spec):
@@ -84,6 +83,7 @@ class _Session:
             spec=spec.model_dump(),
             device=checkpoint.device,
             results=outcomes(spec, checkpoint),
+            network=spec.any_plan(),
         )
         await send_json(self._socket, {"type": "end", "request": request, **run.model_dump()})
 

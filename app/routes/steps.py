@@ -2,16 +2,15 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response, WebSocket
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from ...engine.settings import refusal
 from ..records import ACTIVE, ENDED
 from ..services import Services, Using
-from ..writing import CSV_HEADER, columns, csv_lines, step_messages
+from ..writing import columns, csv_header, csv_lines, step_messages
 from .http import api_router, json_response
 from .sockets import converse, send_json, send_text
 
@@ -20,6 +19,7 @@ router = api_router("/runs", "steps")
 From = Annotated[int, Query(alias="from", ge=0, lt=2**53, description="The first step wanted.")]
 
 _PAGE = 8192
+_MAX_NUMBERS = 2_000_000
 
 
 class Steps(BaseModel):
@@ -31,6 +31,15 @@ class Steps(BaseModel):
     lr: list[float]
     grad_norm: list[float]
     params: list[list[float]]
+    evaluations: list[int] | None = Field(None, description="On a network: gradients so far.")
+    seconds: list[float] | None = Field(None, description="On a network: computing time so far.")
+    layers: dict[str, list[list[float | None]]] | None = Field(
+        None, description="On a network: `weight_norm`, `grad_norm`, `update_ratio`, `trust_ratio`."
+    )
+    validation: dict[str, list[Any]] | None = Field(
+        None, description="On a network: `step`, and by seed `loss` and `accuracy`."
+    )
+    seed_loss: list[list[float]] | None = Field(None, description="With several seeds.")
     next: int | None = Field(
         description="The following `from`; null if no more rows are stored or being computed."
     )
@@ -46,11 +55,10 @@ def get_steps(
 ) -> Response:
     """One optimizer's rows."""
     run = services.run(id)
-    if optimizer >= len(run.results):
-        message = f"This run's optimizers are numbered 0 to {len(run.results) - 1}."
-        raise refusal(("optimizer",), message)
-    result = run.results[optimizer]
-    batch = services.store.read(id, optimizer, first, limit)
+    result = run.result(optimizer)
+    batch = services.store.read(
+        run, optimizer, first, min(limit, _MAX_NUMBERS // run.row_format().width)
+    )
     coming = run.status in ACTIVE and result.status == "running"
     more = coming or (len(batch.rows) > 0 and batch.next <= result.steps)
     return json_response(columns(batch) | {"next": batch.next if more else None})
@@ -64,11 +72,11 @@ async def get_csv(id: str, services: Using) -> Response:
     run = services.run(id)
 
     def lines() -> Iterator[bytes]:
-        yield CSV_HEADER
+        yield csv_header(run.network)
         for optimizer, result in enumerate(run.results):
             count = result.steps + 1 if result.path else 0
             for first in range(0, count, _PAGE):
-                batch = services.store.read(id, optimizer, first, min(_PAGE, count - first))
+                batch = services.store.read(run, optimizer, first, min(_PAGE, count - first))
                 if not len(batch.rows):  # Breaking off is the only way left to tell the client.
                     raise RuntimeError(f"Run {run.id} was deleted while its CSV was being sent.")
                 yield from csv_lines(batch, result.label)
@@ -89,7 +97,7 @@ async def _replay(socket: WebSocket, services: Services, run_id: str, first: int
             return
         behind = False
         for optimizer in range(len(run.results)):
-            wanted = (run_id, optimizer, cursors.get(optimizer, first), _PAGE)
+            wanted = (run, optimizer, cursors.get(optimizer, first), _PAGE)
             batch = await asyncio.to_thread(services.store.read, *wanted)
             for message in step_messages(batch):
                 await send_text(socket, message)

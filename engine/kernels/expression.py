@@ -10,6 +10,9 @@ from torch import Tensor
 TESTS = ("lt", "le", "eq", "ne", "logical_and", "logical_or", "logical_not")
 """The operations whose result is true or false."""
 
+TOTALS = ("layer_total", "lane_total")
+"""In a flat rule: the argument over many elements, combined by the operation in `value`."""
+
 OPERATIONS: dict[str, Callable[..., Tensor]] = {
     name: getattr(torch, name)
     for name in (
@@ -27,7 +30,7 @@ class Expr:
 
     Beside `OPERATIONS` there are `constant` and `input` (whose `value` is the number or the name),
     `single` (round to float32), `call` (the surface or its Hessian at a point) and `item` (one of
-    a call's results).
+    a call's results). A `FlatRule` has some more.
     """
 
     __slots__ = ("__weakref__", "args", "op", "value")
@@ -110,6 +113,12 @@ def ordered(outputs: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
         else:
             done[stack.pop()] = None
     return list(done)
+
+
+def is_elementwise(item: Expr) -> bool:
+    """Whether, in a flat rule, it differs from element to element within a layer."""
+    totals = {n for n in ordered([item]) if n.op in TOTALS}
+    return any(n.op == "element" for n in ordered([item], totals))
 
 
 def invariants(outputs: Iterable[Expr], fixed: Container[Expr]) -> list[Expr]:

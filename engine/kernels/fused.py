@@ -1,7 +1,5 @@
 """The fused path: a rule's `Stepper`, traced and compiled, run by the numba loop."""
 
-import threading
-from collections import OrderedDict
 from typing import Any
 
 import numpy as np
@@ -12,11 +10,11 @@ from ..optimizers import Optimizer
 from ..runner import Arrays, Runner
 from ..stepper import Frame, Stepper
 from . import loop, native
+from .cache import by_structure
 from .expression import Expr, invariants
 from .surface import TracedSurface, surface_kernel, surface_registers
-from .trace import Traced, Untraceable
+from .trace import Traced
 
-_MAX_KERNELS = 512
 _NO_NOISE = np.empty((0, 2))
 
 
@@ -70,27 +68,7 @@ class RuleKernel:
         return slice(first, first + int(np.prod(self.shapes[name])))
 
 
-_kernels: OrderedDict[Any, RuleKernel] = OrderedDict()
-_kernels_lock = threading.Lock()
-
-
-def rule_kernel(optimizer: Optimizer, dtype: torch.dtype) -> RuleKernel:
-    """The kernel for `optimizer`, compiled on first use. Raises `Untraceable` if it has none."""
-    key = (type(optimizer), optimizer.structure(), dtype)
-    with _kernels_lock:
-        if key in _kernels:
-            _kernels.move_to_end(key)
-            return _kernels[key]
-    try:
-        kernel = RuleKernel(optimizer, dtype)
-    except (TypeError, IndexError, AttributeError) as error:
-        # An argument that the tracer does not take. If the rule itself is wrong, eager will say so.
-        raise Untraceable(str(error)) from error
-    with _kernels_lock:
-        _kernels[key] = kernel
-        if len(_kernels) > _MAX_KERNELS:
-            _kernels.popitem(last=False)
-    return kernel
+rule_kernel = by_structure(RuleKernel)
 
 
 class FusedRunner(Runner):

@@ -4,14 +4,13 @@ Printing LLVM's own language instead of Python skips numba's type inference, whi
 compilation, and lets the code be freed again. Nothing is reordered or contracted, so results are
 those of IEEE arithmetic in the graph's order.
 
-Every function is `void f(double *registers)`: it reads its inputs there and writes its outputs
-back. Only numbers and operation names are printed, never text that a user typed.
+Only numbers and operation names are printed, never text that a user typed.
 """
 
 import struct
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import llvmlite.binding as llvm
 
@@ -39,33 +38,49 @@ _INSTRUCTIONS = {
     "logical_not": "xor i1 {0}, true",
     "where": "select i1 {0}, double {1}, double {2}",
 }
+_PURE = "memory(none) nounwind willreturn speculatable nobuiltin"
 _DECLARATIONS = [
-    *(f"declare double @{name}(double)" for name in (*_LIBM, "llvm.fabs.f64", "llvm.sqrt.f64")),
-    *(
-        f"declare double @{name}(double, double)"
-        for name in ("pow", "llvm.maximum.f64", "llvm.minimum.f64")
-    ),
+    *(f"declare double @{name}(double) {_PURE}" for name in _LIBM),
+    f"declare double @pow(double, double) {_PURE}",
+    *(f"declare double @llvm.{name}.f64(double)" for name in ("fabs", "sqrt")),
+    *(f"declare double @llvm.{name}.f64(double, double)" for name in ("maximum", "minimum")),
 ]
 _compiling = threading.Lock()
 
 
-class _Printer:
+class Printer:
     """One function's text."""
 
-    def __init__(self, slots: Mapping[str, int], surface: int) -> None:
-        self._slots, self._surface = slots, surface
+    def __init__(self) -> None:
         self.lines: list[str] = []
 
-    def _emit(self, instruction: str) -> str:
+    def emit(self, instruction: str) -> str:
+        """Add an instruction, and return the name of its result."""
         name = f"%v{len(self.lines)}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
+    def compute(self, n: Expr, args: Sequence[str]) -> str:
+        """The value of a constant or an operation, given those of its arguments."""
+        if n.op == "constant":
+            return "0x" + struct.pack(">d", n.value).hex()
+        if n.op == "single":
+            return self.emit(
+                f"fpext float {self.emit(f'fptrunc double {args[0]} to float')} to double"
+            )
+        return self.emit(_INSTRUCTIONS[n.op].format(*args))
+
+
+class _RegisterPrinter(Printer):
+    def __init__(self, slots: Mapping[str, int], surface: int) -> None:
+        super().__init__()
+        self._slots, self._surface = slots, surface
+
     def _address(self, slot: int) -> str:
-        return self._emit(f"getelementptr double, ptr %registers, i64 {slot}")
+        return self.emit(f"getelementptr double, ptr %registers, i64 {slot}")
 
     def _load(self, slot: int, kind: str = "double") -> str:
-        return self._emit(f"load {kind}, ptr {self._address(slot)}")
+        return self.emit(f"load {kind}, ptr {self._address(slot)}")
 
     def _store(self, slot: int, value: str) -> None:
         self.lines.append(f"store double {value}, ptr {self._address(slot)}")
@@ -80,20 +95,18 @@ class _Printer:
     def _expm1(self, x: str) -> str:
         """Far below zero the result is exactly −1. Bias corrections spend most of a run there."""
         at = len(self.lines)
-        far = self._emit(f"fcmp olt double {x}, -40.0")
+        far = self.emit(f"fcmp olt double {x}, -40.0")
         self.lines += [f"br i1 {far}, label %far{at}, label %near{at}", f"near{at}:"]
-        called = self._emit(_INSTRUCTIONS["expm1"].format(x))
+        called = self.emit(_INSTRUCTIONS["expm1"].format(x))
         self.lines += [f"br label %both{at}", f"far{at}:", f"br label %both{at}", f"both{at}:"]
-        return self._emit(f"phi double [{called}, %near{at}], [-1.0, %far{at}]")
+        return self.emit(f"phi double [{called}, %near{at}], [-1.0, %far{at}]")
 
     def assign(self, outputs: Mapping[str, Expr], known: Mapping[Expr, str]) -> None:
         """Compute all of `outputs`, and only then store them: they may overwrite inputs."""
         names: dict[Expr, str] = {}
         results: dict[Expr, list[str]] = {}
         for n in ordered(outputs.values(), known):
-            if n.op == "constant":
-                names[n] = "0x" + struct.pack(">d", n.value).hex()
-            elif n.op == "input" or n in known:
+            if n.op == "input" or n in known:
                 names[n] = self._load(self._slots[known.get(n, n.value)])
             elif n.op == "call":
                 results[n] = self._call(n.value, [names[arg] for arg in n.args])
@@ -101,11 +114,8 @@ class _Printer:
                 names[n] = results[n.args[0]][n.value]
             elif n.op == "expm1":
                 names[n] = self._expm1(names[n.args[0]])
-            elif n.op == "single":
-                narrow = self._emit(f"fptrunc double {names[n.args[0]]} to float")
-                names[n] = self._emit(f"fpext float {narrow} to double")
             else:
-                names[n] = self._emit(_INSTRUCTIONS[n.op].format(*(names[a] for a in n.args)))
+                names[n] = self.compute(n, [names[arg] for arg in n.args])
         for name, n in outputs.items():
             self._store(self._slots[name], names[n])
 
@@ -115,8 +125,36 @@ def _release(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
     context.close()
 
 
-class NativeCode:
-    """Compiled functions. Their `addresses` are valid for as long as this object lives."""
+class Module:
+    """Compiled text. Its functions' `addresses` are valid for as long as this object lives."""
+
+    def __init__(self, text: str, names: Iterable[str], *, vectorise: bool = False) -> None:
+        with _compiling:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            machine = llvm.Target.from_default_triple().create_target_machine(
+                cpu=llvm.get_host_cpu_name(),
+                features=llvm.get_host_cpu_features().flatten(),
+                opt=2,
+                jit=True,
+            )
+            context = llvm.create_context()
+            module = llvm.parse_assembly("\n".join([*_DECLARATIONS, text]), context)
+            if vectorise:
+                module.triple, module.data_layout = machine.triple, str(machine.target_data)
+                options = llvm.create_pipeline_tuning_options(speed_level=2)
+                options.loop_vectorization = True
+                builder = llvm.create_pass_builder(machine, options)
+                builder.getModulePassManager().run(module, builder)
+            engine = llvm.create_mcjit_compiler(module, machine)
+            engine.finalize_object()
+            self.addresses: dict[str, int] = {f: engine.get_function_address(f) for f in names}
+        # Not at exit: another thread may still be running the code.
+        weakref.finalize(self, _release, engine, context).atexit = False
+
+
+class NativeCode(Module):
+    """Graphs as functions `void f(double *registers)`, which read and write their values there."""
 
     def __init__(
         self,
@@ -130,29 +168,13 @@ class NativeCode:
         computing them again.
         """
         prepared = {n: name for name, n in functions.get("prepare", {}).items()}
-        text = list(_DECLARATIONS)
+        text = []
         for name, outputs in functions.items():
-            printer = _Printer(slots, surface)
+            printer = _RegisterPrinter(slots, surface)
             printer.assign(outputs, {} if name == "prepare" else prepared)
             text += [
                 f"define void @{name}(ptr %registers) nounwind {{",
                 *printer.lines,
                 "ret void }",
             ]
-        with _compiling:
-            llvm.initialize_native_target()
-            llvm.initialize_native_asmprinter()
-            machine = llvm.Target.from_default_triple().create_target_machine(
-                cpu=llvm.get_host_cpu_name(),
-                features=llvm.get_host_cpu_features().flatten(),
-                opt=2,
-                jit=True,
-            )
-            context = llvm.create_context()
-            engine = llvm.create_mcjit_compiler(
-                llvm.parse_assembly("\n".join(text), context), machine
-            )
-            engine.finalize_object()
-            self.addresses: dict[str, int] = {f: engine.get_function_address(f) for f in functions}
-        # Not at exit: another thread may still be running the code.
-        weakref.finalize(self, _release, engine, context).atexit = False
+        super().__init__("\n".join(text), functions)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .expression import OPERATIONS, Expr, constant, node, power, sign, variable
+from .expression import OPERATIONS, Expr, constant, is_elementwise, node, power, sign, variable
 
 
 class Untraceable(Exception):
@@ -129,6 +129,12 @@ def _clamp(x: Traced, min: Any = None, max: Any = None) -> Traced:
 
 def _reduce(op: str, x: Traced, dim: int, keepdim: bool = False) -> Traced:
     parts = [Traced(part, x.dtype) for part in np.split(x.items, x.shape[dim], axis=dim)]
+    first = x.items.flat[0]
+    if x.shape[dim] > 1 and all(item is first for item in x.items.flat) and is_elementwise(first):
+        if x.dtype == torch.bool:
+            raise Untraceable(f"the rule reduces comparisons with '{op}'")
+        whole = np.full(parts[0].shape, node("lane_total", first, value=op))
+        parts = [_to(Traced(whole, torch.float64), x.dtype)]
     total: Traced = reduce(_FUNCTIONS[op], parts)
     return total if keepdim else Traced(total.items.squeeze(dim), total.dtype)
 

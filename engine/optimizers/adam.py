@@ -19,6 +19,11 @@ def _one_minus_power(beta: Any, t: Tensor) -> Tensor:
     return -torch.expm1(t * torch.log(beta))
 
 
+def _averaged_limit(beta: float) -> float:
+    """The heavy ball's limit where the velocity is an average; 38 at β = 0.9."""
+    return (2 + 2 * beta) / (1 - beta)
+
+
 class WithMoments(FirstOrder):
     """Keeps m, the average gradient, and s, the average of its size."""
 
@@ -87,17 +92,27 @@ class Adam(WithMoments):
     def adam_step(self, step: Step, state: State) -> Tensor:
         """What Adam subtracts from the parameters."""
         self.accumulate(step.g, state)
-        s = state.s
         if self.amsgrad:
-            s = state.s_max = torch.maximum(state.s_max, s)
-        one = torch.ones_like(step.t)
-        c1, c2 = self.corrections(step.t) if self.bias_correction else (one, one)
-        # The corrections are folded into scalars, which leaves one root and one division each.
+            state.s_max = torch.maximum(state.s_max, state.s)
+        c1, root_c2, root = self._parts(state, step.t)
+        return step.lr * root_c2 / c1 * state.m / root
+
+    def _parts(self, state: State, t: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The corrections are folded into scalars, which leaves one root and one division each."""
+        s, one = state.s_max if self.amsgrad else state.s, torch.ones_like(t)
+        c1, c2 = self.corrections(t) if self.bias_correction else (one, one)
         if self.eps_mode == "inside":
-            divisor = (s + self.eps * c2).sqrt()
+            root = (s + self.eps * c2).sqrt()
         else:
-            divisor = s.sqrt() + self.eps * (c2.sqrt() if self.eps_mode == "outside" else one)
-        return step.lr * c2.sqrt() / c1 * state.m / divisor
+            root = s.sqrt() + self.eps * (c2.sqrt() if self.eps_mode == "outside" else one)
+        return c1, c2.sqrt(), root
+
+    def divisor(self, state: State, t: Tensor) -> Tensor:
+        c1, root_c2, root = self._parts(state, t)
+        return c1 / root_c2 * root
+
+    def stability(self) -> float:
+        return _averaged_limit(self.beta1)
 
 
 class AdamW(Adam):
@@ -161,6 +176,12 @@ class AdaMax(WithMoments):
             state.s = torch.maximum(self.beta2 * state.s, step.g.abs() + self.eps)
         lr = step.lr / self.corrections(step.t)[0] if self.bias_correction else step.lr
         return step.w - lr * state.m / state.s
+
+    def divisor(self, state: State, t: Tensor) -> Tensor:
+        return self.corrections(t)[0] * state.s if self.bias_correction else state.s
+
+    def stability(self) -> float:
+        return _averaged_limit(self.beta1)
 
 
 class NAdam(WithMoments):

@@ -41,7 +41,13 @@ class AdaGrad(FirstOrder):
 
     def update(self, step: Step, state: State) -> Tensor:
         state.s = state.s + step.g * step.g
-        return step.w - step.lr * step.g / _root(state.s, self.eps, self.eps_mode)
+        return step.w - step.lr * step.g / self.divisor(state, step.t)
+
+    def divisor(self, state: State, t: Tensor) -> Tensor:
+        return _root(state.s, self.eps, self.eps_mode)
+
+    def stability(self) -> float:
+        return 2
 
 
 class RMSProp(FirstOrder):
@@ -78,13 +84,18 @@ class RMSProp(FirstOrder):
 
     def update(self, step: Step, state: State) -> Tensor:
         state.s = self.rho * state.s + (1 - self.rho) * step.g * step.g
-        spread = state.s
         if self.centered:
             state.m = self.rho * state.m + (1 - self.rho) * step.g
-            # Under a steady gradient the difference rounds below zero, where torch gives NaN.
-            spread = (state.s - state.m * state.m).clamp(min=0)
-        state.v = self.momentum * state.v + step.g / _root(spread, self.eps, self.eps_mode)
+        state.v = self.momentum * state.v + step.g / self.divisor(state, step.t)
         return step.w - step.lr * state.v
+
+    def divisor(self, state: State, t: Tensor) -> Tensor:
+        # Under a steady gradient the difference rounds below zero, where torch gives NaN.
+        spread = (state.s - state.m * state.m).clamp(min=0) if self.centered else state.s
+        return _root(spread, self.eps, self.eps_mode)
+
+    def stability(self) -> float:
+        return 2 + 2 * self.momentum
 
 
 class AdaDelta(FirstOrder):

@@ -48,6 +48,8 @@ class Step:
     t: Tensor
     """The update's number from 1, plus `begin_step`: what bias corrections read."""
     objective: Objective
+    shown: dict[str, Tensor]
+    """For the rule to fill with what it wants seen: `trust_ratio`, constant within each layer."""
 
 
 class State:
@@ -103,6 +105,21 @@ class Optimizer(Component):
     def gradient(self, w: Tensor, g: Tensor) -> Tensor:
         """The gradient as the rule should see it."""
         return g
+
+    def size_fault(self, parameters: int) -> str | None:
+        """Why it cannot train a model of this size, if that is so."""
+        return None
+
+    def stability(self) -> float | None:
+        """On a quadratic it is stable while rate × curvature is below this; None if not known.
+
+        The curvature is taken after dividing by `divisor`. Unlike a rule, it reads plain numbers.
+        """
+        return None
+
+    def divisor(self, state: State, t: Tensor) -> Tensor | None:
+        """What update `t`, which left `state`, divided each element's step by, if it adapts."""
+        return None
 
     def numbers(self) -> dict[str, float]:
         """The settings that may differ from lane to lane, and need no new kernel."""

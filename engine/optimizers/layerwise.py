@@ -17,7 +17,7 @@ class _Layerwise(FirstOrder):
         False,
         "Leave biases out",
         "Biases get no weight decay and a trust ratio of 1. A surface has none.",
-        hidden=True,
+        networks=True,
     )
 
     def decouples_decay(self) -> bool:
@@ -72,6 +72,7 @@ class LARS(_Layerwise):
         w_norm, g_norm = layout.norms(step.w), layout.norms(step.g)
         q = self.trust_coefficient * w_norm / (g_norm + self.weight_decay * w_norm + self.eps)
         q = self.spare_biases(layout, torch.where((w_norm < 1e-8) | (g_norm < 1e-8), 1.0, q), 1)
+        step.shown["trust_ratio"] = q
         decay = self.spare_biases(layout, self.weight_decay * step.w, 0)
         state.v = self.momentum * state.v + step.lr * q * (step.g + decay)
         return step.w - state.v
@@ -104,4 +105,5 @@ class LAMB(_Layerwise, WithMoments):
         u = state.m / c1 / ((state.s / c2).sqrt() + self.eps) + decay
         w_norm, u_norm = layout.norms(step.w), layout.norms(u)
         ratio = torch.where((w_norm == 0) | (u_norm == 0), 1.0, w_norm / u_norm)
-        return step.w - step.lr * self.spare_biases(layout, ratio, 1) * u
+        ratio = step.shown["trust_ratio"] = self.spare_biases(layout, ratio, 1)
+        return step.w - step.lr * ratio * u

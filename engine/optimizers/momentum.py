@@ -47,6 +47,9 @@ class SGD(_WithVelocity):
     type: Literal["sgd"] = "sgd"
     momentum: float = fields.momentum(0.0)
 
+    def stability(self) -> float:
+        return 2 + 2 * self.momentum
+
     def update(self, step: Step, state: State) -> Tensor:
         if self.lr_in_velocity:
             state.move = self.momentum * state.move + step.lr * step.g
@@ -70,6 +73,9 @@ class Nesterov(_WithVelocity):
     )
     type: Literal["nesterov"] = "nesterov"
     momentum: float = fields.momentum(0.9)
+
+    def stability(self) -> float:
+        return (2 + 2 * self.momentum) / (1 + 2 * self.momentum)
 
     def update(self, step: Step, state: State) -> Tensor:
         if self.lr_in_velocity:

@@ -13,6 +13,7 @@ _SEARCH = (
     r"w \leftarrow w + \alpha p, \quad \alpha = \eta, \eta \rho, \eta \rho^2, \ldots",
     r"\text{until } f(w + \alpha p) \le f(w) + c_1 \alpha g^T p",
 )
+_MAX_HESSIAN = 1000
 _CUDA_MLP = {"max_trials": 20, "c1": 1e-4, "shrink": 0.5}
 
 
@@ -108,6 +109,15 @@ class Newton(LineSearch):
         main=True,
         ge=0,
     )
+
+    def size_fault(self, parameters: int) -> str | None:
+        if parameters <= _MAX_HESSIAN:
+            return None
+        return (
+            f"Newton's method would form and factorise a {parameters:,} × {parameters:,} Hessian "
+            f"at every step; its limit is {_MAX_HESSIAN:,} parameters. Use L-BFGS, or a smaller "
+            "model."
+        )
 
     def direction(self, step: Step, state: State) -> Tensor:
         hessian = step.objective.hessian(step.w)

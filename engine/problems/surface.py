@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import torch
 from pydantic import model_validator
 
-from ..component import Component
 from ..layout import norm
 from ..settings import Settings, Slider, refusal, setting
+from .problem import Problem
 from .terrain import Terrain, TorchSurface, terrain
 
 Point = tuple[float, float]
@@ -35,14 +35,13 @@ def start(x: float, y: float) -> Any:
     return setting((float(x), float(y)), "Start", "Where every optimizer begins.", main=True)
 
 
-class Surface(Component):
+class Surface(Problem):
     """A loss over two parameters."""
 
     kinds: ClassVar[dict[str, Any]] = {}
     minima: ClassVar[tuple[Point, ...] | None] = None
     """Every global minimum, or None if they are not known."""
-    race_steps: ClassVar[int] = 300
-    """A length that makes a good race."""
+    precision = "float64"
 
     start: Point = start(-2, 1.5)
     noise: float = setting(
@@ -52,6 +51,10 @@ class Surface(Component):
         slider=Slider(1e-3, 100, "log"),
         ge=0,
     )
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return 1
 
     @abstractmethod
     def text(self) -> str:

@@ -35,7 +35,7 @@ class Schedule(Component):
         "steps",
         "Counts in",
         "What periods and boundaries count. On a surface an epoch is one step.",
-        hidden=True,
+        networks=True,
     )
 
     @abstractmethod

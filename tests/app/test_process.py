@@ -14,8 +14,8 @@ from serving import COMMAND, Server
 from optiplay.app.config import Config, usable_cpus
 from optiplay.app.store import Store, StoreError
 from optiplay.engine import Spec
-from optiplay.engine.checkpoint import Checkpoint
-from optiplay.engine.slices import Budget, advance
+from optiplay.engine.checkpoint import Budget, Checkpoint
+from optiplay.engine.slices import advance
 
 
 def workers(server):

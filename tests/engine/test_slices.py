@@ -10,11 +10,11 @@ from torch import optim
 
 from optiplay.engine import Spec, run
 from optiplay.engine.blocks import BLOCK
-from optiplay.engine.checkpoint import Checkpoint
+from optiplay.engine.checkpoint import Budget, Checkpoint
 from optiplay.engine.optimizers import Optimizer
 from optiplay.engine.outcomes import outcomes
 from optiplay.engine.schedules import Schedule
-from optiplay.engine.slices import Budget, advance
+from optiplay.engine.slices import advance
 
 
 def assert_cuts_change_nothing(spec, sizes, eager=False):

@@ -1,0 +1,58 @@
+"""What the Networks page trains while a slider moves. These routes may change with the page."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import SkipValidation
+
+from ...engine import Spec
+from ...engine.networks.suggestions import is_quick, suggestion
+from ...engine.problems import Network
+from ...engine.settings import refusal
+from ..records import Run
+from ..services import Using
+from .http import api_router, json_response
+
+router = api_router("/preview", "preview")
+
+Body = Annotated[Spec, SkipValidation]
+Name = Annotated[str, Query(max_length=100)]
+
+
+def _network_spec(body: object) -> Spec:
+    spec = Spec.model_validate(body)
+    if not isinstance(spec.problem, Network):
+        raise refusal(("problem", "type"), "Expected a network.")
+    return spec
+
+
+@router.get("/suggestion", include_in_schema=False)
+def get_suggestion(dataset: Name, model: Name = "") -> Response:
+    """The page's defaults for a data set, and perhaps a type of model."""
+    spec, rates = suggestion(dataset, model or None)
+    return json_response({"spec": spec.model_dump(), "rates": rates})
+
+
+@router.post("/network", include_in_schema=False)
+def preview_network(body: Body) -> Response:
+    """The sizes of a training, and whether it is short enough to start unasked."""
+    spec = _network_spec(body)
+    return json_response({"network": spec.plan().model_dump(), "quick": is_quick(spec)})
+
+
+@router.post("/drafts", status_code=201, include_in_schema=False)
+async def create_draft(body: Body, services: Using, replaces: Name = "") -> Run:
+    """Start a run that is not listed and not kept for long, in place of an earlier one."""
+    spec = await asyncio.to_thread(_network_spec, body)
+    run = await services.jobs.submit(spec, services.begin(spec), draft=True)
+    for run_id in await asyncio.to_thread(services.store.spent_drafts, replaces):
+        await services.jobs.delete(run_id)
+    return run
+
+
+@router.post("/runs/{id}/keep", include_in_schema=False)
+def keep_draft(id: str, services: Using) -> Run:
+    """Make a draft an ordinary run."""
+    services.store.keep(id)
+    return services.run(id)

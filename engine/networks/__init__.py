@@ -1,0 +1,1 @@
+"""Training networks, and looking inside them."""

@@ -1,0 +1,71 @@
+"""Steps on CUDA, recorded once and then replayed with a single launch."""
+
+import logging
+from collections.abc import Callable, Hashable
+
+import torch
+from torch import Tensor
+
+Work = Callable[[], Tensor]
+
+_WARM_UPS = 2
+
+log = logging.getLogger("optiplay")
+
+
+def _warm_up(work: Work) -> Tensor:
+    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        result = work()
+    torch.cuda.current_stream().wait_stream(side)
+    return result
+
+
+def _capture(work: Work) -> Work:
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    try:
+        with torch.cuda.graph(graph):
+            result = work()
+    finally:  # A capture that fails leaves its own stream in force.
+        torch.cuda.set_stream(stream)
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result.clone()
+
+    return replay
+
+
+class Graphs:
+    """One graph for each key. A replay runs no Python, so the work must read only tensors that
+    stay in place.
+
+    The first calls are real steps that double as the warm-up, and capturing computes nothing, so
+    there is no state to restore.
+    """
+
+    def __init__(self) -> None:
+        self.failed = False
+        self._replays: dict[Hashable, Work] = {}
+        self._calls: dict[Hashable, int] = {}
+
+    def clear(self) -> None:
+        """Forget the graphs, because the work has changed."""
+        self._replays.clear()
+        self._calls.clear()
+
+    def run(self, key: Hashable, work: Work) -> Tensor:
+        if self.failed:
+            return work()
+        if key not in self._replays:
+            self._calls[key] = self._calls.get(key, 0) + 1
+            if self._calls[key] <= _WARM_UPS:
+                return _warm_up(work)
+            try:
+                self._replays[key] = _capture(work)
+            except RuntimeError as error:
+                log.warning("The steps run eagerly, since no CUDA graph can hold them: %s", error)
+                self.failed = True
+                return work()
+        return self._replays[key]()

@@ -1,0 +1,176 @@
+"""A network on a device: its data, and its loss and derivatives for any number of lanes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..data import Recipe, Scaling, load
+from ..problems.network import Network
+from .architecture import for_lanes
+
+_PIECE = {"cpu": 2**21, "cuda": 2**27}
+"""Activations in one pass. More examples than that are taken a piece at a time."""
+
+
+class Examples(NamedTuple):
+    """`x` is `(seeds, examples, inputs)` and `y` is `(seeds, examples)`."""
+
+    x: Tensor
+    y: Tensor
+
+    def between(self, first: int, stop: int) -> "Examples":
+        return Examples(self.x[:, first:stop], self.y[:, first:stop])
+
+
+class Data(NamedTuple):
+    train: Examples
+    validation: Examples
+    test: Examples
+    scaling: Scaling
+
+
+@lru_cache(maxsize=3)
+def _resident(recipe: Recipe, dtype: torch.dtype, device: str) -> Data:
+    def placed(array: object) -> Tensor:
+        tensor = torch.as_tensor(array)[None]
+        return tensor.to(device, dtype if tensor.is_floating_point() else torch.int64)
+
+    splits = load(recipe)
+    train, validation, test = (Examples(placed(x), placed(y)) for x, y in splits[:3])
+    return Data(train, validation, test, splits.scaling)
+
+
+class Net:
+    """Parameters are `(lanes, n)`, and lane i reads the examples of seed i % seeds."""
+
+    def __init__(self, network: Network, dtype: torch.dtype, device: str = "cpu") -> None:
+        self.shape, self.dtype, self.device = network.shape, dtype, device
+        self.architecture = self.shape.architecture
+        self.layout = self.architecture.layout
+        self.data = _resident(network.recipe, dtype, device)
+        self._room = _PIECE.get(device, _PIECE["cpu"]) // self.architecture.activations
+
+    def batch(self, indices: Tensor | None) -> Examples:
+        """The training examples at `indices`, which is `(seeds, examples)`, or else all."""
+        x, y = self.data.train
+        if indices is None:
+            return self.data.train
+        rows = x[0].index_select(0, indices.flatten())
+        return Examples(rows.view(*indices.shape, -1), y.take(indices))
+
+    def _pieces(self, examples: Examples, lanes: int) -> Sequence[Examples]:
+        count, size = examples.y.shape[1], max(self._room // lanes, 32)
+        if count <= size:
+            return [examples]
+        return [examples.between(first, first + size) for first in range(0, count, size)]
+
+    def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Each example's loss, `(lanes, examples)`."""
+        kind, classes = self.shape.loss, len(self.shape.source.classes)
+        if kind == "cross_entropy":
+            y = for_lanes(y, len(outputs))
+            if classes > 2:
+                return functional.cross_entropy(outputs, y, reduction="none")
+            logit, truth = outputs.squeeze(1), y.to(self.dtype)
+            return functional.binary_cross_entropy_with_logits(logit, truth, reduction="none")
+        target = y[:, None]
+        if classes:
+            target = (target == torch.arange(classes, device=y.device)[:, None]).to(self.dtype)
+        squares = (outputs - for_lanes(target, len(outputs))).square()
+        return squares.mean(dim=1) if kind == "mse" else squares.sum(dim=1) / 2
+
+    def _share(self, tensors: Sequence[Tensor], piece: Examples, whole: Examples) -> Tensor:
+        """What `piece` adds to each lane's mean loss over `whole`."""
+        losses = self.losses(self.architecture.forward(tensors, piece.x), piece.y)
+        return losses.mean(dim=1) if piece is whole else losses.sum(dim=1) / whole.y.shape[1]
+
+    def leaves(self, w: Tensor) -> list[Tensor]:
+        """Views of `w` to differentiate by. They follow changes made to it in place."""
+        return [view.detach().requires_grad_() for view in self.architecture.tensors(w)]
+
+    @torch.enable_grad()
+    def backward(self, leaves: Sequence[Tensor], examples: Examples, gradient: Tensor) -> Tensor:
+        """Fill `gradient`, and return the mean loss as a column."""
+        total: Tensor | None = None
+        for piece in self._pieces(examples, len(gradient)):
+            loss = self._share(leaves, piece, examples)
+            parts = torch.autograd.grad(loss, leaves, torch.ones_like(loss))
+            flat = [part.flatten(1) for part in parts]
+            if total is None:
+                total = loss.detach()
+                torch.cat(flat, dim=1, out=gradient)
+            else:
+                total = total + loss.detach()
+                gradient += torch.cat(flat, dim=1)
+        assert total is not None
+        return total[:, None]
+
+    def slopes(self, w: Tensor, examples: Examples) -> Iterator[Callable[[Tensor], Tensor]]:
+        """Functions of v, one for each piece of `examples`, that add up to the Hessian times v."""
+        for piece in self._pieces(examples, len(w)):
+            with torch.enable_grad():
+                leaf = w.detach().requires_grad_()
+                loss = self._share(self.architecture.tensors(leaf), piece, examples).sum()
+                [gradient] = torch.autograd.grad(loss, leaf, create_graph=True)
+
+            def times(v: Tensor, gradient: Tensor = gradient, leaf: Tensor = leaf) -> Tensor:
+                return torch.autograd.grad(gradient, leaf, v, retain_graph=True)[0]
+
+            yield times
+
+    def hessian(self, w: Tensor, examples: Examples) -> Tensor:
+        """One lane's second derivatives. Each row is a lane of its own for the while."""
+        identity = torch.eye(len(w), dtype=w.dtype, device=w.device)
+        rows = self.slopes(w.repeat(len(w), 1), examples)
+        return sum((times(identity) for times in rows), torch.zeros_like(identity))
+
+    def predict(self, w: Tensor, examples: Examples) -> Tensor:
+        """The outputs, `(lanes, outputs, examples)`."""
+        tensors = self.architecture.tensors(w)
+        pieces = self._pieces(examples, len(w))
+        return torch.cat([self.architecture.forward(tensors, piece.x) for piece in pieces], dim=2)
+
+    def class_scores(self, outputs: Tensor) -> Tensor:
+        """A classifier's outputs with a row for each class, also where one logit serves two."""
+        if outputs.shape[1] > 1:
+            return outputs
+        return torch.cat([torch.zeros_like(outputs), outputs], dim=1)
+
+    def tally(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Each lane's total loss and number of right classes (NaN in regression), `(lanes, 2)`."""
+        loss = self.losses(outputs, y).sum(dim=1, dtype=torch.float64)
+        right = torch.full_like(loss, torch.nan)
+        if self.shape.source.classes:
+            right = (self.class_scores(outputs).max(dim=1).indices == y).sum(dim=1).double()
+        return torch.stack([loss, right], dim=1)
+
+    def score(self, w: Tensor, examples: Examples) -> Tensor:
+        """Each lane's mean loss and accuracy, `(lanes, 2)`; NaN where there is no such thing."""
+        tensors = self.architecture.tensors(w)
+        sums = torch.zeros((len(w), 2), dtype=torch.float64, device=w.device)
+        for x, y in self._pieces(examples, len(w)) if examples.y.numel() else ():
+            sums += self.tally(self.architecture.forward(tensors, x), y)
+        return sums / examples.y.shape[1]
+
+
+class OnBatch:
+    """A `Net` on the current minibatch, as the `Objective` of one optimizer's lanes."""
+
+    def __init__(self, net: Net, current: Callable[[], Examples]) -> None:
+        self._net, self._current, self.layout = net, current, net.layout
+        self.evaluations = 0
+        """How many gradients the rule has asked for. A Hessian counts as one for each row."""
+
+    def evaluate(self, w: Tensor) -> tuple[Tensor, Tensor]:
+        self.evaluations += 1
+        gradient = torch.empty_like(w)
+        return self._net.backward(self._net.leaves(w), self._current(), gradient), gradient
+
+    def hessian(self, w: Tensor) -> Tensor:
+        self.evaluations += w.shape[1]
+        x, y = (for_lanes(part, len(w))[:, None] for part in self._current())
+        return torch.stack([self._net.hessian(w[i], Examples(x[i], y[i])) for i in range(len(w))])

@@ -1,0 +1,90 @@
+"""A training's sizes and intervals, all of which follow from its spec."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, Field
+
+from ..optimizers import Optimizer
+from ..problems.network import Loss, Network
+from ..rows import MAX_WHOLE, RowFormat
+
+_KEYFRAME_BYTES = 2**27
+
+
+class LayerPlan(BaseModel):
+    """One parameter tensor."""
+
+    name: str = Field(description="Its key in a weights file.")
+    title: str
+    shape: tuple[int, ...]
+    bias: bool
+
+
+class Plan(BaseModel):
+    """What a run on a network works with."""
+
+    dataset: str = Field(description="The data set's title.")
+    task: Literal["classification", "regression"]
+    classes: tuple[str, ...]
+    inputs: int
+    image: tuple[int, int] | None
+    train: int = Field(description="The number of training examples.")
+    validation: int
+    test: int
+    batch_size: int
+    steps_per_epoch: int
+    steps: int
+    seeds: int
+    loss: Loss
+    parameters: int
+    projected: bool = Field(description="Whether `params` is a fixed 2-D projection.")
+    layers: tuple[LayerPlan, ...]
+    validate_every: int
+    frame_every: int = Field(description="The steps between two stored sets of weights.")
+
+    def row_format(self) -> RowFormat:
+        params = 2 if self.projected else self.parameters
+        return RowFormat(params, len(self.layers), self.seeds, bool(self.classes))
+
+
+def plan(network: Network, steps: int, optimizers: int) -> Plan:
+    """The plan of `optimizers` training for `steps`."""
+    source, architecture, loss, train, validation, test, batch_size = network.shape
+    parameters = architecture.layout.size
+    # About a hundred scores, or as few as ten where more would take over a sixth of the time.
+    affordable = min(2 * validation / batch_size, steps / 10)
+    keyframes = min(max(_KEYFRAME_BYTES // (8 * parameters * optimizers), 12), 200)
+    return Plan(
+        dataset=source.title,
+        task=source.task,
+        classes=source.classes,
+        inputs=source.inputs,
+        image=source.image,
+        train=train,
+        validation=validation,
+        test=test,
+        batch_size=batch_size,
+        steps_per_epoch=network.steps_per_epoch,
+        steps=steps,
+        seeds=network.seeds,
+        loss=loss,
+        parameters=parameters,
+        projected=parameters > MAX_WHOLE,
+        layers=tuple(LayerPlan(**parameter._asdict()) for parameter in architecture.parameters),
+        validate_every=network.validate_every or math.ceil(max(steps / 100, affordable)),
+        frame_every=math.ceil(steps / keyframes),
+    )
+
+
+def step_work(network: Network, optimizers: int) -> int:
+    """The multiplications in one step's forward pass, over all lanes."""
+    return network.shape.architecture.work * network.shape.batch_size * network.seeds * optimizers
+
+
+def state_bytes(network: Network, optimizer: Optimizer, dtype: torch.dtype) -> int:
+    """About the size of one optimizer's weights, gradients and state, in all seeds."""
+    state = vars(optimizer.init(torch.zeros((1, 64))))
+    vectors = 2 + sum(tensor.numel() // 64 for tensor in state.values())
+    return vectors * network.seeds * network.shape.architecture.layout.size * dtype.itemsize

@@ -1,0 +1,81 @@
+"""Where the page starts for each data set and model: a race that trains well, and rates for more."""
+
+import math
+from typing import Any
+
+from ..data import Source, describe
+from ..optimizers import LineSearch, Optimizer
+from ..spec import Spec
+from .plan import step_work
+
+_RATES = {
+    **dict.fromkeys(("adam", "adamw", "nadam", "radam", "adamax", "lamb"), 0.01),
+    "sgd": 0.05,
+    "nesterov": 0.05,
+    "adagrad": 0.1,
+    "rmsprop": 0.003,
+    "lars": 2.0,
+}
+_IMAGE_RATES = {
+    **dict.fromkeys(("adam", "adamw", "nadam", "radam"), 0.003),
+    "adagrad": 0.03,
+    "rmsprop": 0.001,
+}
+_SPARSE_RATES = {"sgd": 0.1, "adagrad": 1.0, "adam": 0.03}
+
+_STEPS = 1500
+_QUICK_SECONDS = 2.5
+
+
+def _model(source: Source, kind: str | None) -> dict[str, Any]:
+    kind = kind or {"sparse": "logistic", "diabetes": "linear"}.get(source.id, "mlp")
+    if kind != "mlp":
+        return {"type": kind}
+    if source.kind == "images":
+        return {"type": kind, "hidden": [128, 64]}
+    if source.inputs <= 2:
+        return {"type": kind, "hidden": [16, 16], "activation": "tanh", "init": "xavier"}
+    return {"type": kind, "hidden": [64 if source.image else 32]}
+
+
+def suggestion(dataset: str, model: str | None = None) -> tuple[Spec, dict[str, float]]:
+    """A spec, and a rate for every optimizer. Raises `ValueError` if the two do not go together."""
+    problem: dict[str, Any] = {"type": "network", "dataset": dataset}
+    Spec.model_validate({"problem": problem})
+    source = describe(dataset)
+    problem["model"] = _model(source, model)
+    rates = {name: kind.model_fields["lr"].default for name, kind in Optimizer.kinds.items()}
+    rates |= _RATES
+    race: list[dict[str, Any]] = [{"type": "sgd", "momentum": 0.9}, {"type": "adam"}]
+    if source.kind == "images":
+        problem |= {"batch_size": 128, "validation": 0.05}
+        rates |= _IMAGE_RATES
+    elif source.id == "sparse":
+        rates |= _SPARSE_RATES
+        race = [{"type": "sgd"}, {"type": "adagrad"}, {"type": "adam"}]
+    else:
+        problem["batch_size"] = 32 if source.rows < 20_000 else 256
+        race += [{"type": "rmsprop"}, {"type": "lars"}]
+    if problem["model"]["type"] == "linear" or (not source.classes and source.inputs > 2):
+        # Squared error on standardised inputs has a curvature that grows with their number.
+        steady = float(f"{min(0.01, 1 / source.inputs):.1g}")
+        rates |= {"sgd": steady, "nesterov": steady}
+    schedule = {"type": "constant" if source.id == "sparse" else "cosine"}
+    optimizers = [entry | {"lr": rates[entry["type"]], "schedule": schedule} for entry in race]
+    spec = Spec.model_validate({"problem": problem, "optimizers": optimizers})
+    epochs = max(math.ceil(_STEPS / spec.problem.steps_per_epoch / 5) * 5, 5)
+    epochs = {"sparse": 5, "diabetes": 30, "breast_cancer": 30}.get(source.id, epochs)
+    return Spec.model_validate(dict(spec) | {"steps": None, "epochs": epochs}), rates
+
+
+def is_quick(spec: Spec) -> bool:
+    """Whether, by a rough count, one core trains it in a few seconds."""
+    network = spec.network
+    parameters = network.shape.architecture.layout.size
+    lane = 2e-10 * step_work(network, 1) + (1e-5 + 1e-8 * parameters) * network.seeds
+    seconds = 4e-4
+    for optimizer in spec.optimizers:
+        seconds += lane + (3e-3 + 2 * lane) * isinstance(optimizer, LineSearch)
+        if optimizer.size_fault(10**9):  # It needs the Hessian: a pass for each parameter.
+            seconds += parameters * lane
+    return seconds * spec.length < _QUICK_SECONDS

@@ -1,0 +1,163 @@
+"""All lanes of a training on their device, and the step that moves them together.
+
+Lanes are ordered by optimizer and then by seed. Nothing here reads a number back from the device,
+but for a line search: a lane that has diverged runs on as NaN, which no other lane sees.
+"""
+
+import math
+import time
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..chance import normal
+from ..checkpoint import Path
+from ..kernels.flat import TRUST
+from ..optimizers import Optimizer
+from ..rows import MAX_WHOLE
+from ..spec import Spec
+from ..stepper import Frame
+from .batches import Batches
+from .graphs import Graphs
+from .net import Examples, Net, OnBatch
+from .streams import PROJECTION
+from .updates import Update
+
+
+@lru_cache(maxsize=2)
+def _projection(size: int, dtype: torch.dtype, device: str) -> Tensor:
+    """Two orthonormal directions, as rows. They depend on the number of parameters alone."""
+    a, b = normal([0, PROJECTION], (2, size))
+    a /= math.sqrt((a * a).sum())
+    b -= (a * b).sum() * a
+    return torch.from_numpy(np.stack([a, b / math.sqrt((b * b).sum())])).to(device, dtype)
+
+
+class Reading(NamedTuple):
+    """What a step shows, each by lane. The four in the middle are by layer."""
+
+    loss: np.ndarray
+    weight_norm: np.ndarray
+    grad_norm: np.ndarray
+    update_norm: np.ndarray
+    trust_ratio: np.ndarray
+    params: np.ndarray
+
+
+class Trainer:
+    """Holds, for the step that it has reached, the weights and their loss and gradient."""
+
+    def __init__(self, spec: Spec, device: str, step: int, *, graphs: bool) -> None:
+        network, count = spec.network, len(spec.optimizers)
+        self.net, self.step, self._seeds = (
+            Net(network, spec.torch_dtype, device),
+            step,
+            network.seeds,
+        )
+        self._batches = Batches(network, spec.seed, device)
+        lanes, layout = count * network.seeds, self.net.layout
+        new = partial(torch.empty, dtype=spec.torch_dtype, device=device)
+        self._vectors = new((3, lanes, layout.size)).zero_()
+        self._layers = layout.views(self._vectors)
+        self.w, self._grad, self._moved = self._vectors
+        self._leaves = self.net.leaves(self.w)
+        self._loss = new((lanes, 1)).zero_()
+        self._trust = new((lanes, len(layout.layers))).fill_(math.nan)
+        self._clock = new((count, 2), dtype=torch.float64)
+        large = layout.size > MAX_WHOLE
+        self._directions = _projection(layout.size, spec.torch_dtype, device).mT if large else None
+        self._tolerance = spec.tolerance if network.steps_per_epoch == 1 else None
+        self._held = new((count, 1), dtype=torch.bool).zero_()
+        self._indices: dict[int, Tensor] = {}
+        self.graphs = Graphs() if graphs else None
+        self._objectives = [OnBatch(self.net, self._current) for _ in range(count)]
+        self.updates: dict[int, Update] = {}
+        self._seconds = [0.0] * count
+
+    def lanes(self, k: int) -> Frame:
+        """Views of optimizer k's lanes."""
+        whole = {"w": self.w, "grad": self._grad, "loss": self._loss, TRUST: self._trust}
+        return {name: x[k * self._seeds : (k + 1) * self._seeds] for name, x in whole.items()}
+
+    def use(self, k: int, optimizer: Optimizer, path: Path, state: Frame) -> None:
+        """Update optimizer k's lanes by these settings from now on."""
+        update = Update(optimizer, self._objectives[k], self.lanes(k), self._clock[k], state)
+        if path == "fused":
+            update.fuse()
+        self.updates[k] = update
+        if self.graphs:
+            self.graphs.clear()
+
+    def retire(self, k: int) -> None:
+        """Stop updating optimizer k. Its lanes stay in the pass, whose rounding they affect."""
+        del self.updates[k]
+        if self.graphs:
+            self.graphs.clear()
+
+    def spent(self) -> list[tuple[int, float]]:
+        """The gradients that each optimizer's own updates have asked for, and their time."""
+        return [(x.evaluations, t) for x, t in zip(self._objectives, self._seconds, strict=True)]
+
+    def _current(self) -> Examples:
+        return self.net.batch(self._batches.indices(self.step))
+
+    def observe(self) -> Tensor:
+        """Evaluate at the present weights. `read` takes the result apart."""
+        return self._observe(self._batches.indices(self.step))
+
+    def _observe(self, indices: Tensor | None) -> Tensor:
+        self._loss.copy_(self.net.backward(self._leaves, self.net.batch(indices), self._grad))
+        norms = torch.stack([torch.linalg.vector_norm(x, dim=2) for x in self._layers], dim=2)
+        params = self.w if self._directions is None else self.w @ self._directions
+        return torch.cat([self._loss, *norms, self._trust, params], dim=1)
+
+    def read(self, observed: list[Tensor]) -> Reading:
+        """Bring some steps' results to the host, as arrays `(optimizers, steps, seeds, …)`."""
+        table = torch.stack(observed).cpu().numpy().astype(np.float64)
+        table = table.reshape(len(observed), -1, self._seeds, table.shape[-1]).swapaxes(0, 1)
+        return Reading(*np.split(table, 1 + len(self._layers) * np.arange(5), axis=-1))
+
+    def hold(self, observed: Tensor) -> Tensor:
+        """Keep in place, from now on, each optimizer whose full-batch gradient has met the
+        tolerance in every seed. Returns which those are."""
+        if self._tolerance:
+            layers = len(self._layers)
+            by_layer = observed[:, 1 + layers : 1 + 2 * layers].double()
+            met = torch.linalg.vector_norm(by_layer, dim=1) < self._tolerance
+            self._held |= met.view(-1, self._seeds).all(dim=1, keepdim=True)
+            return self._held.clone()
+        return self._held
+
+    def _apply(self, *, searches: bool) -> None:
+        for k, update in self.updates.items():
+            if update.searches == searches:
+                began = time.perf_counter()
+                update.apply()
+                self._seconds[k] += time.perf_counter() - began
+
+    def _rest_of_step(self, indices: Tensor | None) -> Tensor:
+        self._apply(searches=False)
+        if self._tolerance:
+            now, before = (x.view(len(self._held), -1) for x in (self.w, self._moved))
+            now.copy_(torch.where(self._held, before, now))
+        self._moved.sub_(self.w)
+        return self._observe(indices)
+
+    def advance(self, clock: Tensor) -> Tensor:
+        """One update of every optimizer, whose rate and t are the rows of `clock`; then `observe`."""
+        self._clock.copy_(clock)
+        self._moved.copy_(self.w)
+        self._apply(searches=True)
+        self.step += 1
+        indices = self._batches.indices(self.step)
+        if self.graphs is None:
+            return self._rest_of_step(indices)
+        size = 0 if indices is None else indices.shape[1]
+        if indices is not None:
+            if size not in self._indices:
+                self._indices[size] = indices.new_empty(indices.shape)
+            indices = self._indices[size].copy_(indices)
+        return self.graphs.run(size, partial(self._rest_of_step, indices))

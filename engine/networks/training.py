@@ -1,0 +1,227 @@
+"""`advance` for networks: one slice of a training, a stretch of steps at a time.
+
+The device is read once a stretch. Where stretches and slices are cut never changes a bit, except
+in the `seconds` column.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..blocks import Floats
+from ..checkpoint import Budget, Checkpoint, Path, Racer
+from ..kernels.trace import Untraceable
+from ..optimizers import LineSearch
+from ..rows import Batch, Keyframe
+from ..spec import Spec
+from ..stepper import STATE, Frame
+from ..timeline import Timeline
+from .ledger import Ledger, Stretch
+from .plan import step_work
+from .trainer import Reading, Trainer
+from .updates import flat_kernel
+
+_MAX_STRETCH = 512
+_THREADED_WORK = 2 * 10**7
+"""With fewer multiplications in a pass, waking more threads costs what they save."""
+_PASS = ("w", "grad", "loss")
+
+
+@contextmanager
+def exactly(threads: int) -> Iterator[None]:
+    """Settings under which a pass repeats its bits: a fixed number of threads, and no TF32."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _best_path(timeline: Timeline, dtype: torch.dtype, device: str) -> Path:
+    if device == "cuda":
+        return "eager" if isinstance(timeline.segments[0], LineSearch) else "graph"
+    try:
+        for optimizer in timeline.segments:
+            flat_kernel(optimizer, dtype)
+    except Untraceable:
+        return "eager"
+    return "fused"
+
+
+class _Slice:
+    def __init__(self, spec: Spec, checkpoint: Checkpoint, *, keyframes: bool) -> None:
+        self._spec, self._plan, self._timelines = spec, spec.plan(), spec.timelines()
+        self._device, self._keyframes = checkpoint.device, keyframes
+        racers = [
+            replace(racer, path=racer.path or _best_path(timeline, spec.torch_dtype, self._device))
+            for racer, timeline in zip(checkpoint.racers, self._timelines, strict=True)
+        ]
+        self._ledgers = [Ledger(self._plan, racer, spec.tolerance) for racer in racers]
+        self._ended: dict[int, Frame] = {}
+        graphs = any(racer.path == "graph" for racer in racers)
+        self._trainer = Trainer(spec, self._device, checkpoint.step, graphs=graphs)
+        for k, racer in enumerate(racers):
+            if not racer.ended(spec):
+                self._load(k, racer)
+
+    def _load(self, k: int, racer: Racer) -> None:
+        lanes, network = self._trainer.lanes(k), self._spec.network
+        for name in _PASS if racer.frame else ():
+            lanes[name].copy_(torch.from_numpy(racer.frame[name]))
+        if k and not racer.frame:
+            lanes["w"].copy_(self._trainer.lanes(0)["w"])
+        elif not racer.frame:
+            for seed, w in enumerate(lanes["w"], self._spec.seed):
+                first = network.model.first_weights(network.shape.architecture, seed)
+                w.copy_(torch.from_numpy(first))
+        others = racer.frame.keys() - {*_PASS, *self._ledgers[k].totals}
+        self._use(
+            k, {name: torch.tensor(racer.frame[name], device=self._device) for name in others}
+        )
+
+    def _use(self, k: int, state: Frame) -> None:
+        path = self._ledgers[k].racer.path
+        assert path
+        self._trainer.use(k, self._timelines[k].segment(self._trainer.step)[0], path, state)
+
+    @property
+    def step(self) -> int:
+        return self._trainer.step
+
+    @property
+    def going(self) -> int:
+        return len(self._trainer.updates)
+
+    def _keyframe(self, k: int) -> tuple[int, int, list[Tensor]]:
+        """The optimizer, the step, and copies of the arrays of a `Keyframe`, still on the device."""
+        divisor = self._trainer.updates[k].divisor() if self.step else None
+        arrays = (self._trainer.lanes(k)["w"], divisor)
+        return k, self.step, [x[0].clone() for x in arrays if x is not None]
+
+    def _file(self, k: int, step: int, arrays: list[Tensor]) -> None:
+        self._ledgers[k].keyframes[step] = Keyframe(step, *(x.cpu().numpy() for x in arrays))
+
+    def _validate(self) -> Tensor:
+        """By optimizer and seed: loss, accuracy, and NaN if the state is no longer finite."""
+        trainer, shape = self._trainer, (len(self._ledgers), self._plan.seeds, -1)
+        scores = trainer.net.score(trainer.w, trainer.net.data.validation).view(shape)
+        state = torch.zeros_like(scores[..., :1])
+        for k, update in trainer.updates.items():
+            for name in (name for name in update.state if name.startswith(STATE)):
+                state[k] += (update.state[name] * 0).flatten(1).sum(dim=1, keepdim=True)
+        return torch.cat([scores, state], dim=2)
+
+    def _rates(self, first: int, count: int) -> Floats:
+        return np.array([timeline.rates(first, count) for timeline in self._timelines])
+
+    def start(self) -> None:
+        """Record row 0."""
+        self._record(0, [self._trainer.observe()], self._rates(0, 1))
+
+    def run(self, goal: int) -> None:
+        """Make updates towards `goal`, as far as the next change or test of the tolerance."""
+        trainer, first = self._trainer, self.step
+        for k, update in list(trainer.updates.items()):
+            optimizer, stop = self._timelines[k].segment(first)
+            goal = min(goal, stop)
+            if optimizer is not update.optimizer:
+                self._use(k, update.state)
+        if self._spec.tolerance and (epoch := self._plan.steps_per_epoch) > 1:
+            goal = min(goal, first - first % epoch + epoch)
+        rates = self._rates(first, goal - first + 1)
+        begins = [timeline.segment(first)[0].begin_step for timeline in self._timelines]
+        t = np.add.outer(np.arange(first, goal) + 1, begins)
+        clocks = torch.from_numpy(np.stack([rates[:, :-1].T, t], axis=2)).to(self._device)
+        self._record(first + 1, map(trainer.advance, clocks), rates[:, 1:])
+
+    def _record(self, first: int, steps: Iterable[Tensor], rates: Floats) -> None:
+        """Take `steps`, and only then read back what they showed."""
+        trainer, plan, (optimizers, count) = self._trainer, self._plan, rates.shape
+        observed, held, validated, keyframes = [], [], {}, []
+        spent = [trainer.spent()]
+        began, aside = time.perf_counter(), 0.0
+        for index, observation in enumerate(steps):
+            observed.append(observation)
+            held.append(trainer.hold(observation))
+            spent.append(trainer.spent())
+            aside -= time.perf_counter()
+            if self.step % plan.validate_every == 0:
+                validated[index] = self._validate()
+            if self._keyframes and self.step % plan.frame_every == 0:
+                keyframes += map(self._keyframe, trainer.updates)
+            aside += time.perf_counter()
+        reading = trainer.read(observed)
+        elapsed = time.perf_counter() - began - aside
+
+        evaluations, seconds = np.diff(np.array(spent), axis=0).T
+        if first:  # Each update also has one gradient, and an equal share of the common pass.
+            evaluations, seconds = (
+                evaluations + 1,
+                seconds + (elapsed - seconds.sum()) / seconds.size,
+            )
+        checks = np.full((optimizers, count, plan.seeds, 3), [np.nan, np.nan, 0])
+        if validated:
+            checks[:, list(validated)] = torch.stack(list(validated.values()), 1).cpu().numpy()
+        for keyframe in keyframes:
+            self._file(*keyframe)
+        columns = (rates, evaluations, seconds, checks[..., :2], np.isnan(checks[..., 2]))
+        holds = torch.cat(held, dim=1).cpu().numpy()
+        for k in list(trainer.updates):
+            own = Reading(*(x[k] for x in reading))
+            self._ledgers[k].enter(Stretch(first, own, *(x[k] for x in (*columns, holds))))
+            if self._ledgers[k].racer.ended(self._spec):
+                self._finish(k)
+
+    def _finish(self, k: int) -> None:
+        ledger, net, w = self._ledgers[k], self._trainer.net, self._trainer.lanes(k)["w"]
+        if ledger.racer.verdict >= 0:
+            held_out = (net.data.validation, net.data.test)
+            ledger.close(*(net.score(w, examples).cpu().numpy() for examples in held_out))
+            # Where it was held in place, the weights are its last ones but the state may not be.
+            held = ledger.racer.verdict > 0 and self._plan.steps_per_epoch == 1
+            self._file(k, ledger.racer.steps, self._keyframe(k)[2][: 1 if held else 2])
+        self._ended[k] = {"w": w.clone()} if ledger.racer.verdict >= 0 else {}
+        self._trainer.retire(k)
+
+    def result(self) -> tuple[list[Batch], tuple[Racer, ...]]:
+        """The new rows, and where each optimizer stands."""
+        racers, graphs = [], self._trainer.graphs
+        for k, ledger in enumerate(self._ledgers):
+            racer, tensors = ledger.racer, self._ended.get(k, {})
+            if k in self._trainer.updates:
+                lanes = self._trainer.lanes(k)
+                tensors = {name: lanes[name] for name in _PASS} | self._trainer.updates[k].state
+            arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+            if not (k in self._ended or arrays):  # It ended in an earlier slice.
+                arrays = racer.frame
+            path = "eager" if graphs and graphs.failed else racer.path
+            racers.append(replace(racer, path=path, frame=arrays | ledger.totals))
+        batches = (ledger.batch(k) for k, ledger in enumerate(self._ledgers))
+        return [batch for batch in batches if len(batch.rows)], tuple(racers)
+
+
+def train(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
+    """Go on from `checkpoint`, which has not ended. Returns new rows and checkpoint."""
+    threaded = step_work(spec.network, len(spec.optimizers)) > _THREADED_WORK
+    threads = checkpoint.threads or (torch.get_num_threads() if threaded else 1)
+    with exactly(threads):
+        work = _Slice(spec, checkpoint, keyframes=budget.keyframes)
+        limit = budget.limit(spec, work.step, work.going)
+        deadline, stride = time.perf_counter() + budget.seconds, 1
+        if not checkpoint.racers[0].frame:
+            work.start()
+        while work.going and work.step < limit and stride:
+            first, began = work.step, time.perf_counter()
+            work.run(min(first + stride, limit))
+            now = time.perf_counter()
+            fitting = (deadline - now) * (work.step - first) / (now - began)
+            stride = round(max(min(fitting, 8 * stride, _MAX_STRETCH), 0))
+        batches, racers = work.result()
+    return batches, replace(checkpoint, racers=racers, threads=threads)

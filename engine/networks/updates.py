@@ -1,0 +1,110 @@
+"""One optimizer's update of its lanes in place, by eager torch or by a fused kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..chance import normal
+from ..kernels.cache import by_structure
+from ..kernels.flat import TRUST, FlatRule
+from ..kernels.flat_native import FlatKernel
+from ..kernels.trace import Untraceable
+from ..layout import Layer, Layout
+from ..optimizers import Objective, Optimizer
+from ..stepper import Frame, Stepper, state_in
+from .streams import PROBE
+
+
+class Update:
+    """Reads `grad`, `loss` and `clock`, and writes `w`, the `trust_ratio` and its own state.
+
+    The tensors stay where they are, so that a kernel or a CUDA graph can hold their addresses.
+    """
+
+    def __init__(
+        self, optimizer: Optimizer, objective: Objective, lanes: Frame, clock: Tensor, kept: Frame
+    ) -> None:
+        """`clock` is the rate and t. State is taken from `kept` wherever name and shape agree."""
+        self.optimizer, self._lanes = optimizer, lanes
+        self._lr, self._t = clock
+        values = optimizer.numbers()
+        numbers = torch.tensor(list(values.values()), dtype=torch.float64, device=clock.device)
+        self._stepper = Stepper(optimizer.bound(dict(zip(values, numbers, strict=True))), objective)
+        self._firsts = torch.tensor(objective.layout.firsts, device=clock.device)
+        self.searches = self._stepper.searches
+        self.state = {
+            name: kept[name]
+            if name in kept and kept[name].shape == fresh.shape
+            else fresh.clone(memory_format=torch.contiguous_format)
+            for name, fresh in self._stepper.fresh(lanes["w"]).items()
+        }
+        self.apply: Callable[[], None] = self._eager
+
+    def fuse(self) -> None:
+        """Use the CPU kernel from now on. Raises `Untraceable` if the rule has none."""
+        self._bind(flat_kernel(self.optimizer, self._lanes["w"].dtype))
+
+    def _bind(self, kernel: FlatKernel) -> None:
+        scalars = np.array([0.0, 0.0, *self.optimizer.numbers().values()])
+        run = kernel.bind(self._stepper.objective.layout, scalars, self._lanes | self.state)
+        lr, t = self._lr.numpy(), self._t.numpy()
+
+        def fused() -> None:
+            scalars[0], scalars[1] = lr, t
+            run()
+
+        self.apply = fused
+
+    def _eager(self) -> None:
+        frame, shown = self._lanes | self.state, dict[str, Tensor]()
+        new = self._stepper.propose(frame, self._lr, self._t, shown=shown)
+        while self.searches and new["searching"].any():
+            new |= self._stepper.trial(frame | new)
+        if TRUST in shown:
+            frame[TRUST].copy_(shown[TRUST].expand_as(frame["w"]).index_select(1, self._firsts))
+        # A rule may hand on a tensor that it was given, which is about to be overwritten.
+        given = set(map(id, frame.values()))
+        for name, tensor in [(k, x.clone() if id(x) in given else x) for k, x in new.items()]:
+            frame[name].copy_(tensor)
+
+    def divisor(self) -> Tensor | None:
+        """The first lane's `Optimizer.divisor` after the latest update."""
+        first = state_in({name: tensor[:1] for name, tensor in self.state.items()})
+        return self._stepper.rule.divisor(first, self._t)
+
+
+class _NoNetwork:
+    layout = Layout((Layer(11), Layer(3, bias=True), Layer(5)))
+
+
+def _agrees(kernel: FlatKernel, optimizer: Optimizer, dtype: torch.dtype) -> bool:
+    """Whether two steps match eager torch. Tracing can misread a rule, such as one that divides
+    by the number of parameters."""
+    objective: Any = _NoNetwork()
+    ends = []
+    for fused in (False, True):
+        w, grad, later = torch.tensor(normal([0, PROBE], (3, 2, _NoNetwork.layout.size))).to(dtype)
+        lanes = {"w": w, "grad": grad, "loss": w[:, :1].abs(), TRUST: torch.zeros_like(w[:, :3])}
+        clock = torch.tensor([0.5, 1], dtype=torch.float64)
+        update = Update(optimizer, objective, lanes, clock, {})
+        if fused:
+            update._bind(kernel)
+        update.apply()
+        grad.copy_(later)
+        clock[1] = 9
+        update.apply()
+        ends.append([w, lanes[TRUST], *update.state.values()])
+    pairs = zip(*ends, strict=True)
+    return all(torch.allclose(a, b, rtol=1e-4, atol=1e-5, equal_nan=True) for a, b in pairs)
+
+
+@by_structure
+def flat_kernel(optimizer: Optimizer, dtype: torch.dtype) -> FlatKernel:
+    """The optimizer's update for networks on the CPU."""
+    kernel = FlatKernel(FlatRule(optimizer, dtype))
+    if not _agrees(kernel, optimizer, dtype):
+        raise Untraceable("the kernel does not compute what the rule does")
+    return kernel

@@ -1,0 +1,161 @@
+"""A model, its data and how they are batched."""
+
+import math
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import model_validator
+
+from ..component import ByType
+from ..data import DataError, Recipe, Source, counts, describe
+from ..networks.architecture import Architecture
+from ..networks.models import MLP, Model
+from ..settings import Slider, refusal, setting
+from .problem import Problem
+
+MAX_PARAMETERS = 10_000_000
+MAX_SEEDS = 64
+
+Loss = Literal["cross_entropy", "mse", "half_squared"]
+
+
+class Shape(NamedTuple):
+    """What follows from a network's settings and the description of its data."""
+
+    source: Source
+    architecture: Architecture
+    loss: Loss
+    train: int
+    validation: int
+    test: int
+    batch_size: int
+
+    @property
+    def sample(self) -> int:
+        """How many training examples a landscape or a Hessian is computed on."""
+        if self.architecture.layout.size == 2:
+            return self.train
+        return min(self.train, max(256, min(2048, 10**8 // self.architecture.work)))
+
+
+class Network(Problem):
+    """Train a model on a data set, a minibatch at a time."""
+
+    title = "Network"
+    precision = "float32"
+    race_steps = 2000
+    type: Literal["network"] = "network"
+    dataset: str = setting(
+        "spirals", "Data", "A built-in data set, or a table's id.", hidden=True, max_length=100
+    )
+    model: Annotated[Model, ByType(Model)] = setting(MLP(), "Model", "What to train.", hidden=True)
+    size: int | None = setting(
+        None,
+        "Examples",
+        "How many examples to generate, or to draw from a fixed set, before splitting.",
+        slider=Slider(20, 10_000, "log"),
+        unset="the set's own",
+        ge=1,
+    )
+    noise: float | None = setting(
+        None,
+        "Noise",
+        "How far generated examples stray from their pattern.",
+        slider=Slider(0, 0.5),
+        unset="the set's own",
+        ge=0,
+    )
+    batch_size: int | None = setting(
+        32,
+        "Batch size",
+        "Examples for each update. An epoch's last batch may be short.",
+        slider=Slider(1, 4096, "log"),
+        main=True,
+        unset="full batch",
+        ge=1,
+    )
+    shuffle: bool = setting(True, "Shuffle", "Draw a new order of the examples for each epoch.")
+    loss: Literal["auto", Loss] = setting(
+        "auto",
+        "Loss",
+        "auto: cross-entropy for classes, except in linear regression, and otherwise mse. mse "
+        "averages over the outputs; half_squared is half their sum.",
+    )
+    validation: float = setting(
+        0.1,
+        "Validation share",
+        "Held out, and scored at intervals.",
+        slider=Slider(0, 0.5),
+        ge=0,
+        lt=1,
+    )
+    test: float = setting(
+        0.2,
+        "Test share",
+        "Held out, and scored once at the end. MNIST and Fashion-MNIST have their own.",
+        slider=Slider(0, 0.5),
+        ge=0,
+        lt=1,
+    )
+    data_seed: int = setting(
+        0, "Data seed", "Decides generated examples and the split.", ge=0, lt=2**53
+    )
+    seeds: int = setting(
+        1,
+        "Seeds",
+        "Repeats each optimizer from this many first weights and batch orders.",
+        slider=Slider(1, 16),
+        ge=1,
+        le=MAX_SEEDS,
+    )
+    validate_every: int | None = setting(
+        None,
+        "Validate every",
+        "Steps between two scores on the validation data.",
+        slider=Slider(1, 1000, "log"),
+        unset="automatic",
+        ge=1,
+        le=10**9,
+    )
+
+    @model_validator(mode="after")
+    def _check_fit(self) -> Self:
+        parameters = _shape(self).architecture.layout.size
+        if parameters > MAX_PARAMETERS:
+            message = f"It has {parameters:,} parameters; the limit is {MAX_PARAMETERS:,}."
+            raise refusal(("model",), message)
+        return self
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            self.dataset, self.size, self.noise, self.validation, self.test, self.data_seed
+        )
+
+    @property
+    def shape(self) -> Shape:
+        return _known_shape(self)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.shape.train / self.shape.batch_size)
+
+
+def _shape(network: Network) -> Shape:
+    try:
+        source, (train, validation, test) = describe(network.dataset), counts(network.recipe)
+    except DataError as error:
+        raise refusal((error.field,), str(error)) from None
+    loss = network.loss
+    if loss == "auto":
+        loss = network.model.classifies_by if source.classes else "mse"
+    if loss == "cross_entropy" and not source.classes:
+        raise refusal(("loss",), f"Cross-entropy needs classes, and {source.title} has none.")
+    one_logit = loss == "cross_entropy" and len(source.classes) == 2
+    architecture = network.model.architecture(source, 1 if one_logit else len(source.classes) or 1)
+    batch_size = min(network.batch_size or train, train)
+    return Shape(source, architecture, loss, train, validation, test, batch_size)
+
+
+# Validation does not read this cache, since the data may have been deleted.
+_known_shape = lru_cache(maxsize=256)(_shape)
