@@ -1,4 +1,4 @@
-/** Starts the page: the elements define themselves, and the controllers connect the store. */
+/** Starts the page: the elements define themselves, and the controllers connect the stores. */
 
 import "./forms/optimizer-list.js";
 import "./forms/problem-form.js";
@@ -10,29 +10,55 @@ import "./views/race-standings.js";
 import "./views/run-banner.js";
 import "./views/run-history.js";
 import "./views/surface-stage.js";
+import { look, notify } from "./actions.js";
 import { startAddress } from "./control/address.js";
 import { startClock } from "./control/clock.js";
 import { startKeys } from "./control/keys.js";
 import { startRacing } from "./control/racing.js";
 import { startSampling } from "./control/sampling.js";
 import { startTheme } from "./control/theme.js";
-import { startUndo } from "./control/undo.js";
 import { store } from "./state.js";
 
 /** A page is a section with a `data-page`, and a link to `#` and that name in the navigation. */
 const sections = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-page]")]);
 
+function startSurfaces() {
+  startRacing();
+  startSampling();
+  startClock(store, () => store.state.surface !== null);
+  startKeys(store, {
+    v: () => look({ mode: store.state.view.mode === "contour" ? "relief" : "contour" }),
+  });
+}
+
+/** @param {HTMLElement} section */
+function startNetworks(section) {
+  import("./networks/start.js").then(
+    (module) => module.startNetworks(section),
+    (error) => {
+      notify("The Networks page could not be loaded. Reload to try again.", true);
+      throw error;
+    },
+  );
+}
+
+/** A playground computes nothing until it is first shown. */
+const unstarted = new Map([
+  ["surfaces", startSurfaces],
+  ["networks", startNetworks],
+]);
+
 startTheme();
-startAddress(sections.map(({ dataset }) => dataset.page ?? ""));
+await startAddress(sections.map(({ dataset }) => dataset.page ?? ""));
+document.getElementById("loading")?.remove();
 store.watch(["page"], ({ page }) => {
-  for (const section of sections) section.hidden = section.dataset.page !== page;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.getAttribute("href") === `#${page}` ? "page" : null;
   }
+  const start = unstarted.get(page);
+  unstarted.delete(page);
+  for (const section of sections) {
+    section.hidden = section.dataset.page !== page;
+    if (!section.hidden) start?.(section);
+  }
 });
-document.getElementById("loading")?.remove();
-startRacing();
-startSampling();
-startClock();
-startUndo();
-startKeys();

@@ -1,66 +1,125 @@
 /**
- * Keeps the address and the page in step: `#surfaces/…` is a share link, `#runs/ID` a stored run,
- * and `#NAME` the section whose `data-page` is NAME.
+ * Keeps the address and the page in step: `#surfaces/…` and `#networks/…` are share links,
+ * `#runs/ID` is a stored run, and `#NAME` the section whose `data-page` is NAME.
  */
 
-import { load, notify } from "../actions.js";
+/** @import { Experiment, Run } from "../core/types.js" */
+/** @import { Playground } from "../playground.js" */
+/** @import { Common } from "../state.js" */
+import { attempt, notify } from "../actions.js";
+import { experimentOf, pageOf } from "../core/experiment.js";
 import { readLink, writeLink } from "../core/link.js";
 import { whenSettled } from "../core/pacing.js";
-import { catalog, store } from "../state.js";
+import { call, isOpen, runRoute } from "../net/api.js";
+import { END } from "../playground.js";
+import { catalog, connection, playgroundOf, playgrounds, store } from "../state.js";
 
 const SETTLE_MS = 300;
 
-/** The link to what is on screen. A paused race is linked at its step. */
-export function currentLink() {
-  const { experiment, view, playing, position } = store.state;
+/**
+ * The link to what is on a playground. A paused race is linked at its step.
+ *
+ * @param {Playground<any>} playground
+ */
+export function linkTo({ state }) {
+  const { experiment, view, playing, position } = state;
   const step = playing || !Number.isFinite(position) ? null : Math.floor(position);
   return new URL(`#${writeLink({ experiment, view, step })}`, location.href);
+}
+
+/**
+ * Loads an experiment into the playground that it belongs on, and shows that.
+ *
+ * @param {Experiment} experiment
+ * @param {Partial<Common>} [rest]
+ * @param {number | null} [step]
+ */
+export function openExperiment(experiment, rest, step) {
+  const page = pageOf(experiment.spec);
+  playgroundOf(page)?.load(experiment, rest, step);
+  store.set({ page });
+}
+
+/**
+ * Shows a stored run. A network that is still in training opens at its newest step.
+ *
+ * @param {Run} run
+ */
+export function openRun(run) {
+  const page = pageOf(run.spec);
+  if (playgroundOf(page)?.state.runId === run.id) return store.set({ page });
+  const step = run.network && isOpen(run) ? END : null;
+  openExperiment(experimentOf(run.spec, catalog), { runId: run.id, run }, step);
 }
 
 /** @param {string} link */
 function openLink(link) {
   try {
     const { experiment, view, step } = readLink(link, catalog);
-    load(experiment, { view }, step);
+    openExperiment(experiment, { view }, step);
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
     notify(`This link can’t be opened: ${error.message}.`, true);
+    store.set({ page: link.split("/")[0] });
   }
 }
 
-/** @param {string[]} pages */
-export function startAddress(pages) {
-  const opening = store.state;
-  /** The link to the experiment on screen: coming back to it loads nothing. */
-  let written = "";
+/**
+ * Resolves once the page is the one that the address names.
+ *
+ * @param {string[]} pages
+ */
+export async function startAddress(pages) {
+  const openings = new Map(playgrounds.map((playground) => [playground, playground.state]));
+  /** @type {Map<string, string>} The link to each page's experiment: returning loads nothing. */
+  const written = new Map();
   /** The address as last read or written. Another one means that a `hashchange` is on its way. */
-  let known = location.hash;
+  let known = "";
 
-  function read() {
-    known = location.hash;
-    const link = known.slice(1);
-    const [section, id] = link.split("/");
-    store.set({ page: pages.includes(section) ? section : "surfaces" });
-    if (section === "runs" && id) store.set({ runId: id });
-    if (section === "surfaces" && id !== undefined && known !== written) {
-      written = known;
-      openLink(link);
+  /** @param {string} id */
+  async function readRun(id) {
+    const { hash } = location;
+    await attempt(async () => {
+      const run = await connection.persist(() => call("GET", runRoute(id)));
+      if (location.hash === hash) openRun(run);
+    });
+    if (store.state.page === "") store.set({ page: "surfaces" });
+  }
+
+  async function read() {
+    const { hash } = location;
+    const [section, id] = hash.slice(1).split("/");
+    if (section === "runs" && id) {
+      await readRun(id);
+    } else if (playgroundOf(section) && id !== undefined && hash !== written.get(section)) {
+      written.set(section, hash);
+      openLink(hash.slice(1));
+    } else {
+      store.set({ page: pages.includes(section) ? section : "surfaces" });
     }
+    if (location.hash === hash) known = hash;
   }
 
   function write() {
-    const { page, experiment, view, runId } = store.state;
-    const untouched = experiment === opening.experiment && view === opening.view && !runId;
-    if (page !== "surfaces" || untouched || location.hash !== known) return;
-    written = runId === null ? currentLink().hash : `#runs/${runId}`;
-    history.replaceState(null, "", written);
+    const playground = playgroundOf(store.state.page);
+    if (!playground || location.hash !== known) return;
+    const { experiment, view, runId } = playground.state;
+    const opening = openings.get(playground);
+    if (experiment === opening?.experiment && view === opening.view && !runId) return;
+    const address = runId === null ? linkTo(playground).hash : `#runs/${runId}`;
+    written.set(playground.name, address);
+    history.replaceState(null, "", address);
     known = location.hash;
   }
 
-  load(opening.experiment, { view: opening.view });
-  read();
+  store.load(store.state.experiment, { view: store.state.view });
   addEventListener("hashchange", read);
+  await read();
   const writeSoon = whenSettled(write, SETTLE_MS);
-  store.watch(["page", "experiment", "view", "runId", "playing"], writeSoon);
-  store.watch(["position"], ({ playing }) => playing || writeSoon());
+  for (const playground of playgrounds) {
+    playground.watch(["page", "experiment", "view", "playing"], writeSoon);
+    playground.watch(["position"], ({ playing }) => playing || writeSoon());
+    // At once, so that a reload finds a run that has only just begun.
+    playground.watch(["runId"], ({ runId }) => (runId === null ? writeSoon() : write()));
+  }
 }

@@ -1,24 +1,29 @@
-/** The keys that work anywhere on the playground. */
+/** The keys that work anywhere on a playground. */
 
-import { changeSpeed, editFromCursor, look, seek, stepBy, togglePlay } from "../actions.js";
-import { store } from "../state.js";
-import { redo, undo } from "./undo.js";
+/** @import { Playground } from "../playground.js" */
+/** @import { Common } from "../state.js" */
+import { END } from "../playground.js";
+import { startUndo } from "./undo.js";
 
-/** @type {Record<string, (event: KeyboardEvent) => void>} */
-const KEYS = {
-  " ": togglePlay,
-  k: togglePlay,
-  ArrowLeft: ({ shiftKey }) => stepBy(shiftKey ? -10 : -1),
-  ArrowRight: ({ shiftKey }) => stepBy(shiftKey ? 10 : 1),
-  Home: () => seek(0),
-  End: () => seek(Number.POSITIVE_INFINITY),
-  "<": () => changeSpeed(-1),
-  ">": () => changeSpeed(1),
-  v: () => look({ mode: store.state.view.mode === "contour" ? "relief" : "contour" }),
-  c: () => editFromCursor(store.state.editStep === null),
-  Undo: ({ shiftKey }) => (shiftKey ? redo() : undo()),
-  "?": () => document.getElementById("keys")?.togglePopover(),
-};
+/** @typedef {Record<string, (event: KeyboardEvent) => void>} Keys */
+
+/** @type {(store: Playground<Common>) => Keys} */
+function commonKeys(store) {
+  const { undo, redo } = startUndo(store);
+  return {
+    " ": () => store.togglePlay(),
+    k: () => store.togglePlay(),
+    ArrowLeft: ({ shiftKey }) => store.stepBy(shiftKey ? -10 : -1),
+    ArrowRight: ({ shiftKey }) => store.stepBy(shiftKey ? 10 : 1),
+    Home: () => store.seek(0),
+    End: () => store.seek(END),
+    "<": () => store.changeSpeed(-1),
+    ">": () => store.changeSpeed(1),
+    c: () => store.editFromCursor(store.state.editStep === null),
+    Undo: ({ shiftKey }) => (shiftKey ? redo() : undo()),
+    "?": () => document.getElementById("keys")?.togglePopover(),
+  };
+}
 
 /** @type {EventTarget | null} The control that was last clicked with a pointer. */
 let clicked = null;
@@ -43,17 +48,22 @@ function nameOf({ key, ctrlKey, metaKey, altKey }) {
   return key;
 }
 
-export function startKeys() {
+/**
+ * @param {Playground<any>} store
+ * @param {Keys} own Those that this playground adds.
+ */
+export function startKeys(store, own) {
+  const keys = { ...commonKeys(store), ...own };
   addEventListener("pointerup", () => {
     clicked = document.activeElement;
   });
   addEventListener("keydown", (event) => {
     const [key, { target }] = [nameOf(event), event];
     if (key === "Tab") clicked = null;
-    if (!Object.hasOwn(KEYS, key) || event.defaultPrevented) return;
-    if (store.state.page !== "surfaces") return;
+    if (!Object.hasOwn(keys, key) || event.defaultPrevented) return;
+    if (store.state.page !== store.name) return;
     if (target instanceof Element && isTaken(target, key)) return;
     event.preventDefault();
-    KEYS[key](event);
+    keys[key](event);
   });
 }

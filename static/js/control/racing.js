@@ -1,48 +1,11 @@
 /** Keeps `race` in step with the experiment: computed live, or replayed from a stored run. */
 
-import { attempt, load } from "../actions.js";
-import { experimentOf } from "../core/experiment.js";
+import { attempt } from "../actions.js";
 import { locate } from "../core/faults.js";
-import { oneAtATime, sleep } from "../core/pacing.js";
 import { emptyRace } from "../core/race.js";
-import { call, isOpen, runRoute } from "../net/api.js";
-import { followRun } from "../net/follow.js";
-import { Live, PATIENCE_MS } from "../net/live.js";
+import { Live } from "../net/live.js";
 import { catalog, connection, store } from "../state.js";
-
-/** A stream says nothing when its run is paused or resumed, so the status is asked for. */
-const STATUS_POLL_MS = 1000;
-
-/**
- * @param {string} id
- * @param {AbortSignal} signal
- */
-async function replay(id, signal) {
-  const read = () => connection.persist(() => call("GET", runRoute(id)));
-  const run = await read();
-  if (signal.aborted) return;
-  const experiment = experimentOf(run.spec, catalog);
-  load(experiment, { runId: id, run });
-
-  const race = emptyRace(experiment, catalog);
-  const onRows = oneAtATime(async () => {
-    if (signal.aborted || store.state.race?.results) return;
-    store.set({ race: { ...race } });
-    await sleep(PATIENCE_MS);
-  });
-  const rows = followRun({ connection, id, race, onRows, signal }).then((ended) => {
-    if (!ended || signal.aborted) return;
-    store.set({ race: { ...race, results: ended.results }, run: ended });
-  });
-  const status = async () => {
-    const wanted = () => !signal.aborted && store.state.run && isOpen(store.state.run);
-    while (await sleep(STATUS_POLL_MS).then(wanted)) {
-      const latest = await read();
-      if (wanted()) store.set({ run: latest });
-    }
-  };
-  await Promise.all([rows, status()]);
-}
+import { replay } from "./replay.js";
 
 export function startRacing() {
   const live = new Live(connection, {
@@ -56,15 +19,15 @@ export function startRacing() {
   });
 
   let following = new AbortController();
-  store.watch(["runId"], ({ runId }) => {
+  store.watch(["runId"], ({ runId, run, experiment }) => {
     following.abort();
     following = new AbortController();
+    if (runId === null || !run) return store.set({ run: null });
+    const race = emptyRace(experiment, catalog);
     const { signal } = following;
-    if (runId === null) return;
     attempt(() =>
-      replay(runId, signal).catch((error) => {
-        if (signal.aborted) return;
-        store.set({ runId: null, run: null });
+      replay(run, race, signal, (patch) => store.set(patch)).catch((error) => {
+        store.set({ runId: null });
         throw error;
       }),
     );

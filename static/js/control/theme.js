@@ -1,24 +1,10 @@
 /** Light or dark: the system's choice, until the person makes their own. */
 
 import { store } from "../state.js";
+import { withStorage } from "./storage.js";
 
 const KEY = "optiplay-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");
-
-/**
- * Storage throws where the browser blocks it, as in some embedded frames; a choice then lasts
- * only as long as the page.
- *
- * @template T
- * @param {(storage: Storage) => T} use
- */
-function withStorage(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
 
 export function toggleTheme() {
   const theme = store.state.theme === "dark" ? "light" : "dark";

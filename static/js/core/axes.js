@@ -1,7 +1,7 @@
 /** Axes of the charts. Values are placed here, so that Plotly only ever sees small numbers. */
 
 /** @import { Pair } from "./types.js" */
-import { clamp, count, tickLabel } from "./numbers.js";
+import { clamp, count, significant, tickLabel } from "./numbers.js";
 
 /**
  * @typedef {object} Axis
@@ -140,24 +140,48 @@ export function valueAxis(values, log, wanted) {
 }
 
 /**
- * An axis from step 0 to `last`. Its log form is logarithmic in step + 1, so the start shows.
+ * An axis for shares, labelled in per cent. Its log form is logarithmic in what is missing from
+ * 100%, which spreads out the good ones.
  *
- * @type {(last: number, log: boolean, wanted: number) => StepAxis}
+ * @type {(values: number[], log: boolean, wanted: number) => Axis}
  */
-export function stepAxis(last, log, wanted) {
-  const end = Math.max(last, 1);
+export function shareAxis(values, log, wanted) {
+  const finite = values.filter(Number.isFinite);
+  const least = finite.reduce((a, b) => Math.min(a, b), 0.9);
+  const low = Math.floor(10 * least) / 10;
+  /** @type {(share: number) => string} */
+  const label = (share) => `${significant(100 * share, 8)}%`;
+  if (!log) return warpedAxis(Number, [low, 1], roundTicks(low, 1, wanted), label);
+  const nearest = finite.reduce((a, b) => (b < 1 ? Math.min(a, 1 - b) : a), 0.2);
+  const floor = nearest / (finite.includes(1) ? 3 : 1);
+  const ticks = logTicks(nearest, 1 - low, wanted + 1).map((missing) => 1 - missing);
+  if (finite.includes(1)) ticks.push(1);
+  return warpedAxis((share) => -Math.log(Math.max(1 - share, floor)), [low, 1], ticks, label);
+}
+
+/**
+ * An axis from step 0 to `last`. Its log form is logarithmic in step + 1, so the start shows. With
+ * a `grain`, it counts something else, of which a step is about that much.
+ *
+ * @type {(last: number, log: boolean, wanted: number, grain?: number) => StepAxis}
+ */
+export function stepAxis(last, log, wanted, grain = 1) {
+  const end = Math.max(last, grain);
   const [warp, unwarp] = log ? [Math.log1p, Math.expm1] : [Number, Number];
-  const values = log ? [0, ...decades(10, end, wanted)] : roundTicks(0, end, wanted);
+  const values = log ? [0, ...decades(10 * grain, end, wanted)] : roundTicks(0, end, wanted);
   /** @type {Axis["place"]} */
-  const place = (step) => warp(step) / warp(end);
+  const place = (step) => warp(step / grain) / warp(end / grain);
   /** @type {(step: number) => string} */
   const label = (step) => {
     if (step >= 1e6) return `${step / 1e6}M`;
+    if (!Number.isInteger(step)) return tickLabel(step);
     return end > 1e4 && step >= 1e3 ? `${step / 1e3}k` : count(step);
   };
   return {
     place,
-    stepAt: (at) => Math.round(unwarp(clamp(at, 0, 1) * warp(end))),
-    ticks: values.filter(Number.isInteger).map((step) => ({ at: place(step), label: label(step) })),
+    stepAt: (at) => grain * Math.round(unwarp(clamp(at, 0, 1) * warp(end / grain))),
+    ticks: values
+      .filter((step) => grain !== 1 || Number.isInteger(step))
+      .map((step) => ({ at: place(step), label: label(step) })),
   };
 }

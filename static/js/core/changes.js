@@ -57,9 +57,9 @@ export const removeChange = (experiment, change) =>
 /**
  * The spec to send. Changes past its end stay in the experiment, in case it is lengthened again.
  *
- * @type {(spec: Spec) => Spec}
+ * @type {(spec: Spec, length?: number) => Spec}
  */
-export const runnable = (spec) => ({
+export const runnable = (spec, length = spec.steps) => ({
   ...spec,
-  changes: spec.changes.filter((change) => change.step <= spec.steps),
+  changes: spec.changes.filter((change) => change.step <= length),
 });

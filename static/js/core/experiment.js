@@ -23,15 +23,23 @@ export const withProblem = (experiment, patch) =>
 export const withOptimizer = (experiment, index, optimizer) =>
   withSpec(experiment, { optimizers: experiment.spec.optimizers.with(index, optimizer) });
 
+/** @type {(spec: Settings) => "surfaces" | "networks"} */
+export const pageOf = ({ problem }) => (problem?.type === "network" ? "networks" : "surfaces");
+
 /**
- * An optimizer at its defaults, with the rate that the surface suggests for it.
+ * Whether two experiments are on the same surface or the same data, whatever their settings.
  *
- * @type {(catalog: Catalog, problem: string, type: string) => Typed}
+ * @type {(a: Experiment, b: Experiment) => boolean}
  */
-function suggested(catalog, problem, type) {
-  const lr = entryOf(catalog.problems, problem).rates[type];
-  return lr === undefined ? { type } : { type, lr };
-}
+export const isSameProblem = ({ spec: a }, { spec: b }) =>
+  a.problem.type === b.problem.type && a.problem.dataset === b.problem.dataset;
+
+/**
+ * An optimizer at its defaults, with the rate that is suggested for it.
+ *
+ * @type {(rates: Record<string, number>, type: string) => Typed}
+ */
+export const suggested = (rates, type) => (type in rates ? { type, lr: rates[type] } : { type });
 
 /** @type {(colours: number[]) => number} */
 function freeColour(colours) {
@@ -52,10 +60,13 @@ export function experimentOf({ epochs, ...spec }, catalog, colours) {
   const { problem, optimizers } = spec;
   const steps = spec.steps ?? epochs ?? catalog.settings.properties.steps.default;
   const changes = /** @type {Spec["changes"]} */ (spec.changes ?? []);
-  return {
-    spec: { ...spec, problem, optimizers, steps, changes: changes.toSorted(byStep) },
-    colours: colours ?? [...optimizers.keys()],
-  };
+  const whole = { ...spec, problem, optimizers, steps, changes: changes.toSorted(byStep) };
+  if (pageOf(spec) === "networks") {
+    const { dataset, model } = entryOf(catalog.problems, problem.type).schema.properties;
+    whole.problem = { dataset: dataset.default, model: model.default, ...problem };
+    Object.assign(whole, { epochs: epochs ?? null }, epochs && { steps: spec.steps ?? null });
+  }
+  return { spec: whole, colours: colours ?? [...optimizers.keys()] };
 }
 
 /** @type {(a: {step: number}, b: {step: number}) => number} */
@@ -68,8 +79,8 @@ export const byStep = (a, b) => a.step - b.step;
  */
 export function openingExperiment(catalog) {
   const { problem } = OPENING;
-  const { type, steps } = entryOf(catalog.problems, problem.type);
-  const optimizers = OPENING.optimizers.map((optimizer) => suggested(catalog, type, optimizer));
+  const { rates, steps } = entryOf(catalog.problems, problem.type);
+  const optimizers = OPENING.optimizers.map((optimizer) => suggested(rates, optimizer));
   return experimentOf({ version: 1, problem, optimizers, steps }, catalog);
 }
 
@@ -80,20 +91,27 @@ export function openingExperiment(catalog) {
  * @type {(experiment: Experiment, catalog: Catalog, type: string) => Experiment}
  */
 export function switchProblem(experiment, catalog, type) {
-  const { schema, steps } = entryOf(catalog.problems, type);
+  const { schema, steps, rates } = entryOf(catalog.problems, type);
   const required = fieldsOf(schema).filter(({ name }) => schema.required?.includes(name));
   const examples = required.map((field) => [field.name, field.examples[0]]);
   const optimizers = experiment.spec.optimizers.map((optimizer) => ({
     ...optimizer,
-    ...suggested(catalog, type, optimizer.type),
+    ...suggested(rates, optimizer.type),
   }));
   const problem = { type, ...Object.fromEntries(examples) };
   return withSpec(experiment, { problem, optimizers, steps, changes: [] });
 }
 
-/** @type {(experiment: Experiment, catalog: Catalog, type: string) => Experiment} */
-export function addOptimizer({ spec, colours }, catalog, type) {
-  const optimizers = [...spec.optimizers, suggested(catalog, spec.problem.type, type)];
+/**
+ * @param {Experiment} experiment
+ * @param {Catalog} catalog
+ * @param {string} type
+ * @param {Record<string, number>} [rates] The suggested rates, if not the catalogue's.
+ * @returns {Experiment}
+ */
+export function addOptimizer({ spec, colours }, catalog, type, rates) {
+  const known = rates ?? entryOf(catalog.problems, spec.problem.type).rates ?? {};
+  const optimizers = [...spec.optimizers, suggested(known, type)];
   return { spec: { ...spec, optimizers }, colours: [...colours, freeColour(colours)] };
 }
 

@@ -1,16 +1,18 @@
 /**
- * The share link: `#surfaces/VERSION/PAYLOAD`, the payload being JSON in URL-safe base64.
+ * The share link: `#PAGE/VERSION/PAYLOAD`, the payload being JSON in URL-safe base64.
  *
  * Links outlive releases. Version 1 may gain keys; any other change needs a new version, and a
  * reader for the old one.
  */
 
-/** @import { Catalog, Experiment, Region, Settings, View } from "./types.js" */
+/** @import { Catalog, Experiment, NetworkView, Region, Settings, View } from "./types.js" */
 import { HOME_CAMERA, orbit } from "./camera.js";
-import { experimentOf } from "./experiment.js";
+import { experimentOf, pageOf } from "./experiment.js";
 import { PROGRESS } from "./metrics.js";
+import { LAYER_METRICS, NETWORK_METRICS, TABS } from "./network-metrics.js";
 import { SPEEDS } from "./race.js";
 import { isDrawable } from "./region.js";
+import { RULERS } from "./rulers.js";
 import { entryOf } from "./schema.js";
 
 const VERSION = "1";
@@ -19,7 +21,7 @@ const DAMAGED = "it is damaged or was cut short";
 /**
  * @typedef {object} Shared
  * @property {Experiment} experiment
- * @property {View} view
+ * @property {View | NetworkView} view
  * @property {number | null} step Where it is paused; null to play from the start.
  */
 
@@ -32,6 +34,18 @@ export const DEFAULT_VIEW = {
   logMetric: true,
   logRate: true,
   logSteps: false,
+  speed: 1,
+};
+
+/** @type {NetworkView} */
+export const DEFAULT_NETWORK_VIEW = {
+  tab: "fit",
+  charts: ["loss", "accuracy", "lr"],
+  logs: ["loss", "validation_loss", "lr", "grad_norm"],
+  across: "steps",
+  logSteps: false,
+  layerMetric: "update_ratio",
+  hidden: [],
   speed: 1,
 };
 
@@ -61,6 +75,47 @@ const VIEW_CHECKS = {
   speed: (speed) => SPEEDS.includes(speed),
 };
 
+/** @type {(table: object) => (value: any) => boolean} */
+const isKeyOf = (table) => (value) => Object.keys(table).includes(value);
+
+/** @type {(check: (item: any) => boolean) => (value: any) => boolean} */
+const isListOf = (check) => (value) => Array.isArray(value) && value.every(check);
+
+/** @type {Record<keyof NetworkView, (value: any) => boolean>} */
+const NETWORK_VIEW_CHECKS = {
+  tab: isKeyOf(TABS),
+  charts: (charts) => isListOf(isKeyOf(NETWORK_METRICS))(charts) && charts.length === 3,
+  logs: isListOf(isKeyOf(NETWORK_METRICS)),
+  across: isKeyOf(RULERS),
+  logSteps: isFlag,
+  layerMetric: isKeyOf(LAYER_METRICS),
+  hidden: isListOf(isIndex),
+  speed: VIEW_CHECKS.speed,
+};
+
+/**
+ * A view from a link. A part of it that makes no sense falls back to its default.
+ *
+ * @template {object} V
+ * @param {Settings | undefined} given
+ * @param {V} defaults
+ * @param {Record<keyof V, (value: any) => boolean>} checks
+ * @returns {V}
+ */
+function viewOf(given, defaults, checks) {
+  const valid = Object.entries(checks).filter(([key, check]) => check(given?.[key]));
+  return { ...defaults, ...Object.fromEntries(valid.map(([key]) => [key, given?.[key]])) };
+}
+
+/** @type {(problem: Settings, catalog: Catalog) => void} */
+function checkNetwork({ dataset = "", model }, catalog) {
+  const lists = [model?.hidden ?? [], model?.channels ?? []];
+  if (typeof dataset !== "string" || !lists.every(Array.isArray)) {
+    throw new RangeError("its data set or its model is not written as a spec’s are");
+  }
+  if (model !== undefined) entryOf(catalog.models, model?.type);
+}
+
 /**
  * Checks as much of a spec as the forms need in order to show it; its values are the server's to
  * check. Throws a RangeError that says what is wrong.
@@ -69,11 +124,12 @@ const VIEW_CHECKS = {
  * @param {Catalog} catalog
  */
 export function checkShape(spec, catalog) {
-  const { problem, optimizers, steps, changes = [] } = spec ?? {};
+  const { problem, optimizers, steps, epochs, changes = [] } = spec ?? {};
   const sound =
     isRecord(problem) &&
     isPair(problem.start ?? [0, 0]) &&
     Number.isFinite(steps ?? 0) &&
+    Number.isFinite(epochs ?? 0) &&
     Array.isArray(optimizers) &&
     optimizers.length > 0 &&
     optimizers.every((item) => isRecord(item) && typeof (item.label ?? "") === "string") &&
@@ -91,6 +147,7 @@ export function checkShape(spec, catalog) {
     throw new RangeError(`it has more than ${catalog.limits.optimizers} optimizers`);
   }
   entryOf(catalog.problems, problem.type);
+  if (pageOf(spec) === "networks") checkNetwork(problem, catalog);
   for (const { type, schedule } of optimizers) {
     entryOf(catalog.optimizers, type);
     if (schedule !== undefined) entryOf(catalog.schedules, schedule?.type);
@@ -110,7 +167,7 @@ export function writeLink({ experiment, view, step }) {
   const bytes = new TextEncoder().encode(JSON.stringify({ ...experiment, view, step }));
   const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
   const payload = base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
-  return `surfaces/${VERSION}/${payload}`;
+  return `${pageOf(experiment.spec)}/${VERSION}/${payload}`;
 }
 
 /** @type {(payload: string) => Settings} */
@@ -125,8 +182,7 @@ function decode(payload) {
 }
 
 /**
- * Reads what `writeLink` wrote. Throws a RangeError that says what is wrong with the link; a part
- * of the view that makes no sense only falls back to its default.
+ * Reads what `writeLink` wrote. Throws a RangeError that says what is wrong with the link.
  *
  * @param {string} link
  * @param {Catalog} catalog
@@ -144,11 +200,13 @@ export function readLink(link, catalog) {
     Array.isArray(colours) &&
     colours.every(isIndex) &&
     [colours.length, new Set(colours).size].every((size) => size === spec.optimizers.length);
-  const valid = Object.entries(VIEW_CHECKS).filter(([key, check]) => check(given?.[key]));
-  const view = { ...DEFAULT_VIEW, ...Object.fromEntries(valid.map(([key]) => [key, given[key]])) };
+  const view = viewOf(given, DEFAULT_VIEW, VIEW_CHECKS);
   return {
     experiment: experimentOf(spec, catalog, coloured ? colours : undefined),
-    view: { ...view, camera: orbit(view.camera, 0, 0) },
+    view:
+      pageOf(spec) === "networks"
+        ? viewOf(given, DEFAULT_NETWORK_VIEW, NETWORK_VIEW_CHECKS)
+        : { ...view, camera: orbit(view.camera, 0, 0) },
     step: isIndex(step) ? step : null,
   };
 }

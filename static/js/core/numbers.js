@@ -43,6 +43,19 @@ export function brief(value, digits = 4) {
 }
 
 /**
+ * A share in per cent. Only all of it is 100%.
+ *
+ * @param {number | null | undefined} share
+ */
+export function percent(share) {
+  if (share == null || !Number.isFinite(share)) return "–";
+  return share === 1 ? "100%" : `${Math.min(100 * share, 99.9).toFixed(1)}%`;
+}
+
+/** @type {(number: number, noun: string) => string} */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/**
  * The label of a tick, with powers of ten written as such.
  *
  * @param {number} value

@@ -1,6 +1,6 @@
 /** A race: an experiment with the rows that have arrived for it. */
 
-/** @import { Catalog, Experiment, Region, Result, Spec } from "./types.js" */
+/** @import { Catalog, Experiment, Network, Region, Result, Spec } from "./types.js" */
 import { runnable } from "./changes.js";
 import { labelsOf } from "./experiment.js";
 import { spanOf } from "./region.js";
@@ -12,6 +12,8 @@ import { Track } from "./track.js";
  * @property {Spec} spec
  * @property {Runner[]} runners
  * @property {Result[] | null} results Null while more rows may come.
+ * @property {Network} [network]
+ * @property {Experiment} [experiment] The one that a network's race was run for.
  */
 
 /** At normal speed a race takes this long, unless that is too slow to look like motion. */
@@ -43,7 +45,8 @@ export const lastRow = (race) =>
  *
  * @type {(race: Race | null) => number}
  */
-export const lastStep = (race) => (race && !race.results ? race.spec.steps : lastRow(race));
+export const lastStep = (race) =>
+  race && !race.results ? (race.network ?? race.spec).steps : lastRow(race);
 
 /**
  * The step under the cursor.
@@ -75,7 +78,7 @@ export function standings(race, step) {
     const result = race.results?.[index];
     const row = Math.min(step, runner.track.length - 1);
     const out = result?.status === "diverged" && row === runner.track.length - 1;
-    return { runner, result, out, loss: runner.track.loss[row] ?? Number.POSITIVE_INFINITY };
+    return { runner, result, out, loss: runner.track.lossAt(row) ?? Number.POSITIVE_INFINITY };
   });
   return rows.sort((a, b) => Number(a.out) - Number(b.out) || a.loss - b.loss);
 }

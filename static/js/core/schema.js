@@ -13,6 +13,7 @@ import { exact, parseNumber } from "./numbers.js";
  * @property {any} fallback The default.
  * @property {string[]} choices
  * @property {string[]} examples
+ * @property {[number, number]} items The fewest and the most items of a list.
  * @typedef {Description & Hints} Field
  */
 
@@ -20,11 +21,13 @@ import { exact, parseNumber } from "./numbers.js";
  * The fields of a schema that a form shows, in order.
  *
  * @param {Schema} schema
+ * @param {string} [page] The playground that the form is on.
  * @returns {Field[]}
  */
-export function fieldsOf(schema) {
+export function fieldsOf(schema, page = "surfaces") {
   return Object.entries(schema.properties)
     .filter(([name, property]) => name !== "type" && !property["x-ui"]?.hidden)
+    .filter(([, property]) => page === "networks" || !property["x-ui"]?.networks)
     .map(([name, property]) => {
       const options = property.anyOf ?? [property];
       const core = options.find((option) => option.type !== "null") ?? property;
@@ -37,6 +40,7 @@ export function fieldsOf(schema) {
         fallback: property.default ?? null,
         choices: core.enum ?? [],
         examples: property.examples ?? [],
+        items: [core.minItems ?? 0, core.maxItems ?? Number.POSITIVE_INFINITY],
         ...property["x-ui"],
       };
     });

@@ -8,7 +8,7 @@ const WHOLE_END = 128;
 const BUCKET = 1 / 128;
 
 /**
- * The steps of the least and the greatest value in [from, to).
+ * The steps of the least and the greatest value in [from, to), passing over NaN.
  *
  * @type {(valueAt: (step: number) => number, from: number, to: number) => [number, number]}
  */
@@ -18,7 +18,9 @@ function extremes(valueAt, from, to) {
   let high = low;
   for (let step = from + 1; step < to; step += 1) {
     const value = valueAt(step);
-    if (value < low) {
+    if (Number.isNaN(low)) {
+      [low, high, least, greatest] = [value, value, step, step];
+    } else if (value < low) {
       low = value;
       least = step;
     } else if (value > high) {

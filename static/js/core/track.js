@@ -25,11 +25,20 @@ export class Track {
     for (const name of /** @type {const} */ (["loss", "lr", "grad_norm"])) {
       this[name].set(batch[name], first);
     }
-    batch.params.forEach(([x, y], row) => {
+    batch.params.forEach(([x, y = 0], row) => {
       this.x[first + row] = x;
       this.y[first + row] = y;
     });
     this.length = Math.max(this.length, first + batch.step.length);
+  }
+
+  /**
+   * The loss by which the optimizer is ranked at a step.
+   *
+   * @param {number} step
+   */
+  lossAt(step) {
+    return this.loss[step];
   }
 
   /**

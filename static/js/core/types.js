@@ -6,6 +6,7 @@
  * @typedef {Settings & {type: string}} Typed
  * @typedef {{step: number, optimizer: number, set: Settings}} Change
  * @typedef {Settings & {problem: Typed, optimizers: Typed[], steps: number, changes: Change[]}} Spec
+ *   A network's `steps` is null when it has `epochs`.
  *
  * @typedef {{min: number, max: number, scale: "linear" | "log" | "complement"}} Slider
  * @typedef {object} Property One field of a schema.
@@ -16,7 +17,15 @@
  * @property {string[]} [enum]
  * @property {string[]} [examples]
  * @property {Property[]} [anyOf]
- * @typedef {{main?: boolean, hidden?: boolean, slider?: Slider, unset?: string}} Hints
+ * @property {number} [minItems]
+ * @property {number} [maxItems]
+ * @typedef {object} Hints
+ * @property {boolean} [main]
+ * @property {boolean} [hidden]
+ * @property {boolean} [networks] Whether it matters on networks alone.
+ * @property {Slider} [slider]
+ * @property {string} [unset] What null means.
+ * @property {boolean} [unsetAtTop] Whether the slider's upper end stands for null.
  * @typedef {{properties: Record<string, Property & {"x-ui"?: Hints}>, required?: string[]}} Schema
  *
  * @typedef {{type: string, title: string, summary: string, schema: Schema}} Entry
@@ -28,7 +37,9 @@
  * @property {OptimizerEntry[]} optimizers
  * @property {ScheduleEntry[]} schedules
  * @property {ProblemEntry[]} problems
+ * @property {Entry[]} models
  * @property {Schema} settings
+ * @property {Schema} network_settings
  * @property {{optimizers: number, steps: number, rows: number, changes: number}} limits
  *
  * @typedef {{x: Pair, y: Pair}} Region
@@ -50,7 +61,25 @@
  * @property {number[]} grad_norm
  * @property {number[][]} params
  *
- * @typedef {{label: string, status: string, steps: number, loss: number, reason: string}} Result
+ * @typedef {(number | null)[][]} Table A list for each row, by layer or by seed.
+ * @typedef {"weight_norm" | "grad_norm" | "update_ratio" | "trust_ratio"} LayerMetric
+ * @typedef {object} NetworkColumns What a network adds to a batch.
+ * @property {number[]} evaluations
+ * @property {number[]} seconds
+ * @property {Partial<Record<LayerMetric, Table>>} layers
+ * @property {Table} [seed_loss]
+ * @property {{step: number[], loss: Table, accuracy?: Table}} validation
+ *
+ * @typedef {object} Result
+ * @property {string} label
+ * @property {string} status
+ * @property {number} steps
+ * @property {number} loss
+ * @property {string} reason
+ * @property {number | null} [validation_accuracy]
+ * @property {number | null} [test_loss]
+ * @property {number | null} [test_accuracy]
+ *
  * @typedef {object} Run
  * @property {string} id
  * @property {string} status
@@ -59,6 +88,50 @@
  * @property {Result[]} results
  * @property {string} created
  * @property {string | null} error
+ * @property {Network | null} network
+ *
+ * @typedef {object} Network What a network's spec comes to.
+ * @property {string} dataset Its title.
+ * @property {"classification" | "regression"} task
+ * @property {string[]} classes
+ * @property {number} inputs
+ * @property {Pair | null} image
+ * @property {number} train How many examples this split has.
+ * @property {number} validation
+ * @property {number} test
+ * @property {number} batch_size
+ * @property {number} steps_per_epoch
+ * @property {number} steps
+ * @property {number} seeds
+ * @property {string} loss
+ * @property {number} parameters
+ * @property {boolean} projected
+ * @property {{name: string, title: string, shape: number[], bias: boolean}[]} layers
+ * @property {number} validate_every
+ * @property {number} frame_every
+ *
+ * @typedef {object} Plan
+ * @property {Experiment} experiment
+ * @property {Spec} spec The experiment's spec, as it is sent.
+ * @property {Network} network
+ * @property {boolean} quick Whether it may be trained anew at each edit.
+ *
+ * @typedef {{spec: Spec, rates: Record<string, number>}} Suggestion
+ *
+ * @typedef {object} Dataset
+ * @property {string} id
+ * @property {string} title
+ * @property {string} summary
+ * @property {string} credit
+ * @property {"generated" | "bundled" | "images" | "table"} kind
+ * @property {"classification" | "regression"} task
+ * @property {number} rows
+ * @property {Pair | null} image
+ * @property {number | null} noise The default, if it takes any.
+ * @property {number} own_test
+ * @property {boolean} available
+ * @property {string | null} [hint] How to get it.
+ * @property {string[]} [notes] How a table was read.
  *
  * @typedef {{field: string, msg: string, position?: number}} Fault Why the server refused a field.
  *
@@ -75,6 +148,17 @@
  * @property {boolean} logMetric
  * @property {boolean} logRate
  * @property {boolean} logSteps
+ * @property {number} speed
+ *
+ * @typedef {"loss" | "validation_loss" | "accuracy" | "lr" | "grad_norm"} NetworkMetric
+ * @typedef {object} NetworkView
+ * @property {"fit" | "landscape" | "layers" | "sharpness"} tab
+ * @property {NetworkMetric[]} charts What each of the three charts shows.
+ * @property {NetworkMetric[]} logs Those that have a logarithmic axis.
+ * @property {"steps" | "epochs" | "evaluations" | "seconds"} across
+ * @property {boolean} logSteps
+ * @property {LayerMetric} layerMetric
+ * @property {number[]} hidden The colours of the optimizers that are left out of the plots.
  * @property {number} speed
  */
 

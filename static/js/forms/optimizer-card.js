@@ -1,13 +1,14 @@
 /** @import { Field } from "../core/schema.js" */
 /** @import { Change, OptimizerEntry } from "../core/types.js" */
 /** @import { Binding } from "./setting-field.js" */
-import { edit, seek, tune } from "../actions.js";
+/** @import { Common } from "../state.js" */
+import { tune } from "../actions.js";
 import { removeChange, setFrom, settingsAt } from "../core/changes.js";
 import { applyPreset, duplicateOptimizer, labelsOf, removeOptimizer } from "../core/experiment.js";
 import { faultsAt } from "../core/faults.js";
 import { count } from "../core/numbers.js";
 import { entryOf, fieldsOf, toText } from "../core/schema.js";
-import { catalog, store } from "../state.js";
+import { catalog } from "../state.js";
 import { button, iconButton } from "../ui/buttons.js";
 import { Component, h, mathOf, setText, spotlights, swatch, tinted, uniqueId } from "../ui/dom.js";
 import { ScheduleForm } from "./schedule-form.js";
@@ -31,13 +32,17 @@ const describe = (set, fields) =>
     })
     .join(", ");
 
-/** One optimizer: its name and main settings, with everything else folded away. */
+/**
+ * One optimizer: its name and main settings, with everything else folded away.
+ *
+ * @extends {Component<Common>}
+ */
 export class OptimizerCard extends Component {
   /** @type {Binding} */
   #binding = {
     path: () => `optimizers.${this.#index}`,
     read: (state) => settingsAt(state.experiment.spec, this.#index, state.editStep),
-    write: (set) => tune(this.#index, set),
+    write: (set) => tune(this.store, this.#index, set),
   };
 
   /**
@@ -51,13 +56,13 @@ export class OptimizerCard extends Component {
   }
 
   get #index() {
-    return store.state.experiment.colours.indexOf(this.colour);
+    return this.store.state.experiment.colours.indexOf(this.colour);
   }
 
   /** @override */
   build() {
     const entry = entryOf(catalog.optimizers, this.type);
-    const fields = fieldsOf(entry.schema);
+    const fields = fieldsOf(entry.schema, this.store.name);
     const main = fields.filter((field) => field.main);
     const folded = fields.filter((field) => !field.main);
     const controls = main.map((field) => new SettingField(field, this.#binding));
@@ -119,13 +124,13 @@ export class OptimizerCard extends Component {
     });
     name.onchange = () => {
       const label = name.value.trim() || null;
-      edit((experiment) => setFrom(experiment, this.#index, null, { label }));
+      this.store.edit((experiment) => setFrom(experiment, this.#index, null, { label }));
     };
     const duplicate = iconButton("copy", "Duplicate", () =>
-      edit((experiment) => duplicateOptimizer(experiment, this.#index)),
+      this.store.edit((experiment) => duplicateOptimizer(experiment, this.#index)),
     );
     const remove = iconButton("close", "Remove", () =>
-      edit((experiment) => removeOptimizer(experiment, this.#index)),
+      this.store.edit((experiment) => removeOptimizer(experiment, this.#index)),
     );
     this.watch(["experiment"], ({ experiment: { spec } }) => {
       name.placeholder = labelsOf(spec, catalog)[this.#index];
@@ -142,17 +147,17 @@ export class OptimizerCard extends Component {
   /** @param {Field[]} fields */
   #changes(fields) {
     const list = h("ul", { class: "changes", "aria-label": "Changes in mid-run" });
-    this.watch(["experiment"], ({ experiment: { spec } }) => {
+    this.watch(["experiment", "plan"], ({ experiment: { spec } }) => {
       const own = spec.changes.filter((change) => change.optimizer === this.#index);
       const items = own.map((change) => {
-        const late = change.step > spec.steps;
+        const late = change.step > this.store.length;
         const when = `${late ? "Past the end, step" : "Step"} ${count(change.step)}`;
         return h(
           "li",
           {},
-          button(`${when}: ${describe(change.set, fields)}`, () => seek(change.step)),
+          button(`${when}: ${describe(change.set, fields)}`, () => this.store.seek(change.step)),
           iconButton("close", `Undo the change at step ${change.step}`, () =>
-            edit((experiment) => removeChange(experiment, change)),
+            this.store.edit((experiment) => removeChange(experiment, change)),
           ),
         );
       });
@@ -184,7 +189,7 @@ export class OptimizerCard extends Component {
     const buttons = presets.map((preset) => {
       const apply = () => {
         note.textContent = `${preset.note} ${RESET}`.trim();
-        edit((experiment) => applyPreset(experiment, this.#index, preset.settings));
+        this.store.edit((experiment) => applyPreset(experiment, this.#index, preset.settings));
       };
       return button(preset.system, apply, { title: preset.note });
     });

@@ -1,4 +1,5 @@
-import { edit, editFromCursor } from "../actions.js";
+/** @import { Playground } from "../playground.js" */
+/** @import { Common } from "../state.js" */
 import { addOptimizer } from "../core/experiment.js";
 import { count } from "../core/numbers.js";
 import { catalog } from "../state.js";
@@ -6,13 +7,18 @@ import { button, icon, iconButton, segmented, setPressed } from "../ui/buttons.j
 import { arrange, Component, h, setText } from "../ui/dom.js";
 import { OptimizerCard } from "./optimizer-card.js";
 
-/** A dialog that offers every optimizer in the catalogue. */
-function picker() {
+/**
+ * A dialog that offers every optimizer in the catalogue.
+ *
+ * @param {Playground<Common>} playground
+ */
+function picker(playground) {
   const dialog = h("dialog", { class: "picker", "aria-label": "Add an optimizer" });
   const choices = catalog.optimizers.map(({ type, title, summary }) => {
     const onclick = () => {
       dialog.close();
-      edit((experiment) => addOptimizer(experiment, catalog, type));
+      const rates = playground.state.suggestion?.rates;
+      playground.edit((experiment) => addOptimizer(experiment, catalog, type, rates));
     };
     const attributes = { type: "button", "aria-label": title, "aria-description": summary };
     return h("button", { ...attributes, onclick }, h("b", {}, title), h("span", {}, summary));
@@ -26,16 +32,20 @@ function picker() {
   return dialog;
 }
 
-/** A card for each optimizer in the race, and the choice of when edits to them apply. */
+/**
+ * A card for each optimizer in the race, and the choice of when edits to them apply.
+ *
+ * @extends {Component<Common>}
+ */
 class OptimizerList extends Component {
   /** @override */
   build() {
-    const whole = button("Whole run", () => editFromCursor(false));
-    const onward = button("", () => editFromCursor(true), {
+    const whole = button("Whole run", () => this.store.editFromCursor(false));
+    const onward = button("", () => this.store.editFromCursor(true), {
       title: "Settings that you change apply from the step under the cursor (C)",
     });
     const list = h("div", { class: "cards" });
-    const dialog = picker();
+    const dialog = picker(this.store);
     const add = h("button", { type: "button", class: "add" }, icon("plus"), "Add optimizer");
     add.onclick = () => dialog.showModal();
     const scope = segmented("Edits apply to", whole, onward);

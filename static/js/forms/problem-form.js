@@ -1,28 +1,18 @@
 /** @import { Field } from "../core/schema.js" */
 /** @import { Binding } from "./setting-field.js" */
-import { chooseProblem, edit } from "../actions.js";
-import { withProblem, withSpec } from "../core/experiment.js";
+import { chooseProblem } from "../actions.js";
+import { pageOf } from "../core/experiment.js";
 import { faultsAt } from "../core/faults.js";
 import { entryOf, fieldsOf } from "../core/schema.js";
-import { catalog } from "../state.js";
+import { catalog, store } from "../state.js";
 import { button, optionsOf } from "../ui/buttons.js";
 import { Component, h } from "../ui/dom.js";
+import { OPTIMIZER_PATHS, problemBinding, runBinding } from "./bindings.js";
 import { pathOf, SettingField } from "./setting-field.js";
 import { StrayFaults } from "./stray-faults.js";
 
-/** @type {Binding} */
-const PROBLEM = {
-  path: () => "problem",
-  read: ({ experiment }) => experiment.spec.problem,
-  write: (set) => edit((experiment) => withProblem(experiment, set)),
-};
-
-/** @type {Binding} */
-const RUN = {
-  path: () => "",
-  read: ({ experiment }) => experiment.spec,
-  write: (set) => edit((experiment) => withSpec(experiment, set)),
-};
+const PROBLEM = problemBinding(store);
+const RUN = runBinding(store);
 
 /** @type {(field: Field, binding: Binding) => HTMLElement[]} */
 function controlsOf(field, binding) {
@@ -39,7 +29,8 @@ function controlsOf(field, binding) {
 class ProblemForm extends Component {
   /** @override */
   build() {
-    const menu = h("select", { id: "surface" }, ...optionsOf(catalog.problems));
+    const surfaces = catalog.problems.filter((problem) => pageOf({ problem }) === "surfaces");
+    const menu = h("select", { id: "surface" }, ...optionsOf(surfaces));
     menu.onchange = () => chooseProblem(menu.value);
     const about = h("p", { class: "about" });
     const main = h("div", { class: "fields" });
@@ -56,10 +47,7 @@ class ProblemForm extends Component {
       about,
       main,
       more,
-      new StrayFaults(RUN.path, () => [
-        ...paths(fields),
-        ...Array.from({ length: catalog.limits.optimizers }, (_, index) => `optimizers.${index}`),
-      ]),
+      new StrayFaults(RUN.path, () => [...paths(fields), ...OPTIMIZER_PATHS]),
     );
 
     this.watchValue(

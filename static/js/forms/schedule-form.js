@@ -1,10 +1,9 @@
 /** @import { Binding } from "./setting-field.js" */
-import { runnable } from "../core/changes.js";
 import { brief, count } from "../core/numbers.js";
 import { oneAtATime } from "../core/pacing.js";
 import { entryOf, fieldsOf } from "../core/schema.js";
 import { call, Refusal } from "../net/api.js";
-import { catalog, connection, store } from "../state.js";
+import { catalog, connection } from "../state.js";
 import { optionsOf } from "../ui/buttons.js";
 import { Component, h, mathOf, svg, uniqueId } from "../ui/dom.js";
 import { pathOf, SettingField } from "./setting-field.js";
@@ -35,8 +34,12 @@ export class ScheduleForm extends Component {
     };
     const menu = h("select", { id: uniqueId() }, ...optionsOf(catalog.schedules));
     menu.onchange = () => {
-      const { warmup_steps } = binding.read(store.state);
-      binding.write({ type: menu.value, ...(warmup_steps && { warmup_steps }) });
+      const { warmup_steps, unit } = binding.read(this.store.state);
+      binding.write({
+        type: menu.value,
+        ...(warmup_steps && { warmup_steps }),
+        ...(unit && { unit }),
+      });
     };
     const details = h("div");
     const label = h("h3", {}, h("label", { for: menu.id }, "Schedule"));
@@ -47,7 +50,7 @@ export class ScheduleForm extends Component {
       (state) => binding.read(state).type,
       (type) => {
         const { schema, summary, equation } = entryOf(catalog.schedules, type);
-        const fields = fieldsOf(schema);
+        const fields = fieldsOf(schema, this.store.name);
         const controls = fields.map((field) => new SettingField(field, binding));
         menu.value = type;
         details.replaceChildren(
@@ -69,7 +72,7 @@ export class ScheduleForm extends Component {
     const redraw = async () => {
       if (!this.isConnected) return;
       const index = this.#index();
-      const spec = runnable(store.state.experiment.spec);
+      const spec = this.store.spec;
       /** @type {{step: number[], lr: number[][]}} */
       const { step, lr } = await connection.persist(() => call("POST", "preview/rates", spec));
       const rates = lr[index];

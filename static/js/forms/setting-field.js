@@ -1,27 +1,30 @@
 /** @import { Field } from "../core/schema.js" */
 /** @import { Settings, Slider } from "../core/types.js" */
-/** @import { State } from "../state.js" */
+/** @import { Common } from "../state.js" */
 import { faultsAt } from "../core/faults.js";
 import { whenSettled } from "../core/pacing.js";
 import { fromText, settingOf, toText } from "../core/schema.js";
 import { fractionOf, valueAt } from "../core/slider.js";
-import { store } from "../state.js";
 import { Component, h, uniqueId } from "../ui/dom.js";
 
 const NOTCHES = 400;
-const TYPING_MS = 400;
+export const TYPING_MS = 400;
 
 /**
  * @typedef {object} Binding Ties a form to a part of the spec.
  * @property {() => string} path Where the part is, as the server's faults name it.
- * @property {(state: State) => Settings} read
+ * @property {(state: Common) => Settings} read
  * @property {(set: Settings) => void} write
  */
 
 /** @type {(binding: Binding, name: string) => string} */
 export const pathOf = (binding, name) => [binding.path(), name].filter(Boolean).join(".");
 
-/** One field of a schema: its label, the controls that suit its kind, and what is wrong with it. */
+/**
+ * One field of a schema: its label, the controls that suit its kind, and what is wrong with it.
+ *
+ * @extends {Component<Common>}
+ */
 export class SettingField extends Component {
   #field;
   #binding;
@@ -65,7 +68,7 @@ export class SettingField extends Component {
 
   /** @param {(value: any) => void} render */
   #watchSetting(render) {
-    const read = (/** @type {State} */ state) => settingOf(this.#field, this.#binding.read(state));
+    const read = (/** @type {Common} */ state) => settingOf(this.#field, this.#binding.read(state));
     this.watchValue(["experiment", "editStep"], read, render);
   }
 
@@ -140,18 +143,21 @@ export class SettingField extends Component {
 
   /** @param {Slider} slider */
   #slider(slider) {
-    const { kind, title, help, unset } = this.#field;
+    const { kind, title, help, unset, unsetAtTop } = this.#field;
     const whole = kind === "integer";
     const countable = whole && slider.scale === "linear";
     const notches = countable ? Math.min(NOTCHES, slider.max - slider.min) : NOTCHES;
     const range = h("input", { type: "range", max: notches, "aria-label": title, title: help });
-    const pointedAt = () => valueAt(slider, range.valueAsNumber / notches, whole);
+    const pointedAt = () => {
+      if (unsetAtTop && range.valueAsNumber === notches) return null;
+      return valueAt(slider, range.valueAsNumber / notches, whole);
+    };
     range.oninput = () => this.#write(pointedAt());
     this.#watchSetting((value) => {
-      const fraction = typeof value === "number" ? fractionOf(slider, value) : 0;
+      const fraction = typeof value === "number" ? fractionOf(slider, value) : unsetAtTop ? 1 : 0;
       if (value !== pointedAt()) range.valueAsNumber = fraction * notches;
       range.style.setProperty("--filled", `${100 * fraction}%`);
-      range.classList.toggle("unset", value === null);
+      range.classList.toggle("unset", value === null && !unsetAtTop);
       range.setAttribute("aria-valuetext", toText(value) || (unset ?? "off"));
     });
     return range;
@@ -159,7 +165,7 @@ export class SettingField extends Component {
 
   #showFault() {
     const control = /** @type {HTMLInputElement | null} */ (this.querySelector(`#${this.#id}`));
-    const [refusal] = faultsAt(store.state.faults, pathOf(this.#binding, this.#field.name));
+    const [refusal] = faultsAt(this.store.state.faults, pathOf(this.#binding, this.#field.name));
     const message = this.#unreadable || refusal?.msg || "";
     control?.setAttribute("aria-invalid", String(message !== ""));
     this.#fault.replaceChildren(message);

@@ -27,28 +27,64 @@ export class Refusal extends Error {
 }
 
 /**
- * @param {"GET" | "POST" | "DELETE"} method
- * @param {string} route What follows `api/`.
- * @param {object} [body]
- * @param {AbortSignal} [signal] Aborting it rejects the promise with its reason.
- * @returns {Promise<any>} The answer's JSON, or null if it has none.
+ * Throws Unreachable if no answer comes, or the signal's reason if that comes first.
+ *
+ * @template Body
+ * @param {string} route
+ * @param {RequestInit} request
+ * @param {(response: Response) => Promise<Body>} read
+ * @returns {Promise<[Response, Body]>}
  */
-export async function call(method, route, body, signal) {
-  /** @type {RequestInit} */
-  const request = body
-    ? { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }
-    : { method, keepalive: method === "DELETE" };
-  const [response, text] = await fetch(`api/${route}`, { ...request, signal })
-    .then(async (answer) => /** @type {const} */ ([answer, await answer.text()]))
-    .catch(() => {
-      signal?.throwIfAborted();
-      throw new Unreachable();
-    });
+async function exchange(route, request, read) {
+  try {
+    const response = await fetch(`api/${route}`, request);
+    return [response, await read(response)];
+  } catch {
+    request.signal?.throwIfAborted();
+    throw new Unreachable();
+  }
+}
+
+/**
+ * The JSON of an answer, or null if it is empty. Throws if it is anything else, or a refusal.
+ *
+ * @type {(response: Response, text: string) => any}
+ */
+function readAnswer(response, text) {
   const json = text && response.headers.get("Content-Type")?.includes("json");
   const answer = json ? JSON.parse(text) : null;
   if (response.ok && (json || !text)) return answer;
   if (GATEWAY_FAULTS.includes(response.status) && !answer?.detail) throw new Unreachable();
   throw new Refusal(answer?.detail ?? `The server answered ${response.status}.`, response.status);
+}
+
+/**
+ * @param {"GET" | "POST" | "DELETE"} method
+ * @param {string} route What follows `api/`.
+ * @param {object} [body] A file is sent as it is, and anything else as JSON.
+ * @param {AbortSignal} [signal] Makes it throw the signal's reason.
+ * @returns {Promise<any>} The answer's JSON, or null if it has none.
+ */
+export async function call(method, route, body, signal) {
+  /** @type {RequestInit} */
+  const request = { method, keepalive: method === "DELETE" };
+  if (body instanceof Blob) request.body = body;
+  else if (body) {
+    request.headers = { "Content-Type": "application/json" };
+    request.body = JSON.stringify(body);
+  }
+  return readAnswer(...(await exchange(route, { ...request, signal }, (answer) => answer.text())));
+}
+
+/**
+ * The file that a route answers with.
+ *
+ * @param {string} route
+ */
+export async function fetchFile(route) {
+  const [response, file] = await exchange(route, {}, (answer) => answer.blob());
+  if (!response.ok) readAnswer(response, await file.text());
+  return file;
 }
 
 /** @type {(id: string) => string} */

@@ -53,6 +53,28 @@ export const setPressed = (toggle, pressed) => toggle.setAttribute("aria-pressed
 export const segmented = (label, ...toggles) =>
   h("div", { class: "segmented", role: "group", "aria-label": label }, ...toggles);
 
+/** @type {(table: Record<string, {title: string}>) => HTMLOptionElement[]} */
+export const optionsByKey = (table) =>
+  Object.entries(table).map(([value, { title }]) => h("option", { value }, title));
+
 /** @type {(entries: {type: string, title: string}[]) => HTMLOptionElement[]} */
 export const optionsOf = (entries) =>
   entries.map(({ type, title }) => h("option", { value: type }, title));
+
+/**
+ * A button that asks once more before it acts.
+ *
+ * @param {() => unknown} act
+ */
+export function deleteButton(act) {
+  const control = button("Delete", () => {
+    if (control.classList.contains("danger")) return act();
+    control.classList.add("danger");
+    control.textContent = "Delete for good";
+  });
+  control.onblur = () => {
+    control.classList.remove("danger");
+    control.textContent = "Delete";
+  };
+  return control;
+}

@@ -1,8 +1,9 @@
 /** Small tools for building elements. Strings always become text, never markup. */
 
-/** @import { State } from "../state.js" */
+/** @import { Playground } from "../playground.js" */
+/** @import { Common, State } from "../state.js" */
 import { isDashed, seriesColour } from "../core/palette.js";
-import { store } from "../state.js";
+import { playgroundOf, store } from "../state.js";
 
 /** @typedef {Node | string | null | false | undefined} Child */
 
@@ -92,26 +93,41 @@ export const swatch = (colour) =>
   tinted(h("span", { class: isDashed(colour) ? "swatch dashed" : "swatch" }), colour);
 
 /**
+ * The store of the page that an element is on.
+ *
+ * @type {(element: Element) => Playground<any>}
+ */
+const storeOf = (element) =>
+  playgroundOf(element.closest("[data-page]")?.getAttribute("data-page") ?? "") ?? store;
+
+/**
  * Makes pointing at an element with a mouse pick out an optimizer's path and curves.
  *
  * @type {(element: HTMLElement, colour: number) => void}
  */
 export function spotlights(element, colour) {
   element.addEventListener("pointerenter", ({ pointerType }) => {
-    if (pointerType === "mouse") store.set({ spotlight: colour });
+    if (pointerType === "mouse") storeOf(element).set({ spotlight: colour });
   });
-  element.addEventListener("pointerleave", () => store.set({ spotlight: null }));
+  element.addEventListener("pointerleave", () => storeOf(element).set({ spotlight: null }));
 }
 
-/** An element that builds itself when it joins the page, and watches the store until it leaves. */
+/**
+ * An element that builds itself when it joins a page, and watches that page's store until it leaves.
+ *
+ * @template {Common} [S=State]
+ */
 export class Component extends HTMLElement {
   /** @type {(() => void)[]} */
   #stops = [];
+  /** @type {Playground<S>} */
+  store = storeOf(this);
 
   /** @abstract */
   build() {}
 
   connectedCallback() {
+    this.store = storeOf(this);
     this.replaceChildren();
     this.build();
   }
@@ -121,19 +137,19 @@ export class Component extends HTMLElement {
   }
 
   /**
-   * @param {(keyof State)[]} keys
-   * @param {(state: State) => void} render
+   * @param {(keyof S)[]} keys
+   * @param {(state: S) => void} render
    */
   watch(keys, render) {
-    this.#stops.push(store.watch(keys, render));
+    this.#stops.push(this.store.watch(keys, render));
   }
 
   /**
    * Watches for changes to a value that is derived from the state.
    *
    * @template T
-   * @param {(keyof State)[]} keys
-   * @param {(state: State) => T} derive
+   * @param {(keyof S)[]} keys
+   * @param {(state: S) => T} derive
    * @param {(value: T) => void} render
    */
   watchValue(keys, derive, render) {

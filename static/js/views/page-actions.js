@@ -1,15 +1,12 @@
 /** @import { Icon } from "../ui/buttons.js" */
-import { attempt, load, notify } from "../actions.js";
-import { currentLink } from "../control/address.js";
+import { attempt, notify } from "../actions.js";
+import { linkTo } from "../control/address.js";
 import { toggleTheme } from "../control/theme.js";
-import { runnable } from "../core/changes.js";
-import { csvChunks } from "../core/csv.js";
-import { experimentOf } from "../core/experiment.js";
-import { checkShape } from "../core/link.js";
-import { call } from "../net/api.js";
-import { catalog, store } from "../state.js";
-import { button, icon, iconButton } from "../ui/buttons.js";
+import { call, runRoute } from "../net/api.js";
+import { networks, playgroundOf, playgrounds, store } from "../state.js";
+import { icon, iconButton } from "../ui/buttons.js";
 import { Component, h } from "../ui/dom.js";
+import { exportMenu } from "./export-menu.js";
 
 /** @type {(name: Icon, label: string, attributes: object) => HTMLButtonElement} */
 const action = (name, label, attributes) =>
@@ -20,44 +17,24 @@ const action = (name, label, attributes) =>
     h("span", {}, label),
   );
 
-/** @type {(parts: BlobPart[], extension: string, type: string) => void} */
-function download(parts, extension, type) {
-  const href = URL.createObjectURL(new Blob(parts, { type }));
-  const name = `optiplay-${store.state.race?.spec.problem.type}.${extension}`;
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-function exportSteps() {
-  const { race } = store.state;
-  if (!race) return;
-  // A blob may be kept on disk, which a string can't.
-  const parts = Array.from(csvChunks(race), (chunk) => new Blob([chunk]));
-  download(parts, "csv", "text/csv");
-}
-
-function exportSpec() {
-  download([`${JSON.stringify(store.state.race?.spec, null, 2)}\n`], "json", "application/json");
-}
-
-/** @param {File} file */
-async function openSpec(file) {
-  try {
-    const spec = JSON.parse(await file.text());
-    checkShape(spec, catalog);
-    load(experimentOf(spec, catalog));
-  } catch (error) {
-    if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
-    const reason = error instanceof SyntaxError ? "it is not JSON" : error.message;
-    notify(`${file.name} can’t be opened: ${reason}.`, true);
-  }
-}
-
+/** A race on a surface is run again to be stored; a network's draft is only listed. */
 function save() {
   return attempt(async () => {
-    await call("POST", "runs", runnable(store.state.experiment.spec));
+    const { draft } = networks.state;
+    if (store.state.page === store.name) {
+      await call("POST", "runs", store.spec);
+    } else if (draft) {
+      await call("POST", `preview/${runRoute(draft)}/keep`);
+      if (networks.state.draft === draft) networks.set({ draft: null });
+    }
     notify("Saved to History.");
   });
+}
+
+function canSave() {
+  if (store.state.page === store.name) return store.state.faults.length === 0;
+  const { draft, race, experiment } = networks.state;
+  return draft !== null && race?.experiment === experiment;
 }
 
 function sharePanel() {
@@ -65,7 +42,8 @@ function sharePanel() {
   const text = h("p", { role: "status" });
   const panel = h("div", { id: "share", popover: true }, text, link);
   panel.addEventListener("beforetoggle", (event) => {
-    if (event.newState === "open") link.value = currentLink().href;
+    if (event.newState === "open")
+      link.value = linkTo(playgroundOf(store.state.page) ?? store).href;
   });
   panel.addEventListener("toggle", async (event) => {
     if (event.newState !== "open") return;
@@ -87,16 +65,7 @@ function sharePanel() {
 class PageActions extends Component {
   /** @override */
   build() {
-    const file = h("input", { type: "file", accept: ".json,application/json", hidden: true });
-    file.onchange = async () => {
-      if (file.files?.[0]) await openSpec(file.files[0]);
-      file.value = "";
-    };
-    const steps = button("Every step as CSV", exportSteps);
-    const spec = button("The spec as JSON", exportSpec);
-    const open = button("Open a spec…", () => file.click());
-    const menu = h("div", { id: "export", class: "menu", popover: true }, steps, spec, open);
-    menu.onclick = () => menu.hidePopover();
+    const menu = exportMenu();
     const saving = action("save", "Save", { onclick: save, title: "Store this race in History" });
     const ofRace = [
       saving,
@@ -106,16 +75,19 @@ class PageActions extends Component {
     const keys = iconButton("help", "Keys and gestures", () => {});
     keys.setAttribute("popovertarget", "keys");
     const theme = iconButton("theme", "Switch between light and dark", toggleTheme);
-    this.append(...ofRace, theme, keys, sharePanel(), menu, file);
+    this.append(...ofRace, theme, keys, sharePanel(), ...menu.elements);
 
     this.watch(["page"], ({ page }) => {
-      for (const control of ofRace) control.hidden = page !== "surfaces";
+      for (const control of ofRace) control.hidden = !playgroundOf(page);
     });
-    this.watch(["race", "faults", "run"], ({ race, faults, run }) => {
-      steps.disabled = !race?.results && run?.status !== "paused";
-      spec.disabled = !race;
-      saving.disabled = faults.length > 0;
-    });
+    const update = () => {
+      menu.update();
+      saving.disabled = !canSave();
+    };
+    for (const playground of playgrounds) {
+      playground.watch(["page", "experiment", "race", "faults", "run"], update);
+    }
+    networks.watch(["draft"], update);
   }
 }
 

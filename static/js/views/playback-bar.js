@@ -1,37 +1,42 @@
-import { look, seek, stepBy, togglePlay } from "../actions.js";
+/** @import { Common } from "../state.js" */
 import { count } from "../core/numbers.js";
 import { lastRow, lastStep, SPEEDS, stepOf } from "../core/race.js";
-import { store } from "../state.js";
+import { END } from "../playground.js";
 import { icon, iconButton } from "../ui/buttons.js";
 import { Component, h, setText, tinted } from "../ui/dom.js";
 
-/** Play, pause, single steps, the timeline and the speed. */
+/**
+ * Play, pause, single steps, the timeline and the speed.
+ *
+ * @extends {Component<Common>}
+ */
 class PlaybackBar extends Component {
   /** @override */
   build() {
-    const play = iconButton("play", "Play", togglePlay);
+    const { store } = this;
+    const play = iconButton("play", "Play", () => store.togglePlay());
     play.className = "play";
     const timeline = h("input", { type: "range", "aria-label": "Timeline" });
-    timeline.oninput = () => seek(timeline.valueAsNumber);
+    timeline.oninput = () => store.seek(timeline.valueAsNumber);
     const marks = h("div", { class: "marks" });
     const box = h("input", { type: "text", inputmode: "numeric", "aria-label": "Step" });
-    box.onfocus = () => seek(stepOf(store.state));
+    box.onfocus = () => store.seek(stepOf(store.state));
     box.onchange = () => {
       const step = Number.parseInt(box.value.replaceAll(",", ""), 10);
-      if (!Number.isNaN(step)) seek(step);
+      if (!Number.isNaN(step)) store.seek(step);
       box.value = count(stepOf(store.state));
     };
     const total = h("span");
     const speeds = SPEEDS.map((value) => h("option", { value }, `${value}×`));
     const speed = h("select", { "aria-label": "Speed", title: "Speed" }, ...speeds);
-    speed.onchange = () => look({ speed: Number(speed.value) });
+    speed.onchange = () => store.look({ speed: Number(speed.value) });
 
     this.append(
-      iconButton("first", "To the start", () => seek(0)),
-      iconButton("back", "One step back", () => stepBy(-1)),
+      iconButton("first", "To the start", () => store.seek(0)),
+      iconButton("back", "One step back", () => store.stepBy(-1)),
       play,
-      iconButton("forward", "One step forward", () => stepBy(1)),
-      iconButton("last", "To the end", () => seek(Number.POSITIVE_INFINITY)),
+      iconButton("forward", "One step forward", () => store.stepBy(1)),
+      iconButton("last", "To the end", () => store.seek(END)),
       h("div", { class: "timeline" }, timeline, marks),
       h("div", { class: "counter" }, box, total),
       speed,

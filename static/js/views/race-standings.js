@@ -1,12 +1,21 @@
+/** @import { Race, Runner } from "../core/race.js" */
 /** @import { Result } from "../core/types.js" */
+/** @import { Common } from "../state.js" */
 import { brief, count, exact } from "../core/numbers.js";
 import { oneAtATime, sleep } from "../core/pacing.js";
 import { standings, stepOf } from "../core/race.js";
-import { store } from "../state.js";
 import { arrange, Component, h, setText, spotlights, swatch } from "../ui/dom.js";
 
 /** Digits that change faster than this can't be read. */
 const REFRESH_MS = 100;
+
+/**
+ * @typedef {{runner: Runner, result: Result | undefined, loss: number, step: number}} Standing
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {string} [about]
+ * @property {(standing: Standing) => {text: string, title?: string, className?: string}} read
+ */
 
 /**
  * How an optimizer's run ends, in a few words, as seen from a step.
@@ -20,62 +29,117 @@ function outcomeOf(result, step) {
   return status === "running" ? `stopped at ${count(steps)}` : status;
 }
 
-/** @param {number} colour */
-function entryOf(colour) {
-  const [rank, name, loss, outcome] = [h("td"), h("span"), h("td"), h("span")];
-  const reason = h("td", { colspan: 3 });
+/** @type {Column[]} */
+const COLUMNS = [
+  { title: "Loss", read: ({ loss }) => ({ text: brief(loss), title: exact(loss) }) },
+  {
+    title: "Outcome",
+    read: ({ result, step }) => ({
+      text: outcomeOf(result, step),
+      title: result?.reason,
+      className: `status ${result?.status ?? "running"}`,
+    }),
+  },
+];
+
+/** @type {(colour: number, columns: Column[]) => Entry} */
+function entryOf(colour, columns) {
+  const [rank, name, reason] = [h("td"), h("span"), h("td", { colspan: columns.length + 1 })];
+  const values = columns.map(() => h("span"));
   const why = h("tr", { class: "reason" }, h("td"), reason);
   const label = h("th", { scope: "row" }, swatch(colour), name);
-  const body = h("tbody", {}, h("tr", {}, rank, label, loss, h("td", {}, outcome)), why);
+  const cells = values.map((value) => h("td", {}, value));
+  const body = h("tbody", {}, h("tr", {}, rank, label, ...cells), why);
   spotlights(body, colour);
-  return { body, rank, name, loss, outcome, why, reason };
+  return { body, rank, name, values, why, reason };
 }
 
-/** The optimizers by their loss under the cursor, and how each one's run ends. */
-class RaceStandings extends Component {
+/** @typedef {Record<"body" | "rank" | "name" | "why" | "reason", HTMLElement> & {values: HTMLElement[]}} Entry */
+
+/**
+ * The optimizers by their loss under the cursor, and how each one's run ends.
+ *
+ * @extends {Component<Common>}
+ */
+export class RaceStandings extends Component {
   #when = h("span", { class: "about" });
   #head = h("thead");
   #table = h("table", { "aria-label": "Standings" }, this.#head);
-  /** @type {Map<number, ReturnType<typeof entryOf>>} */
+  /** @type {Column[]} */
+  #columns = [];
+  /** @type {Map<number, Entry>} */
   #entries = new Map();
+
+  /**
+   * The columns after the name. The same list is given for as long as they stay the same.
+   *
+   * @param {Race | null} _race
+   */
+  columnsOf(_race) {
+    return COLUMNS;
+  }
+
+  /**
+   * Why an optimizer stopped early, if it did.
+   *
+   * @param {Result | undefined} result
+   */
+  reasonOf(result) {
+    return result?.status === "diverged" || result?.status === "converged" ? result.reason : "";
+  }
 
   /** @override */
   build() {
-    const titles = ["#", "Optimizer", "Loss", "Outcome"];
-    const cells = titles.map((title) => h("th", { scope: "col" }, title));
-    this.#head.replaceChildren(h("tr", {}, ...cells));
     // A row that moves from under the pointer is not told that the pointer has left it.
-    this.#table.onpointerleave = () => store.set({ spotlight: null });
+    this.#table.onpointerleave = () => this.store.set({ spotlight: null });
     this.append(
       h("header", {}, h("h2", {}, "Standings"), this.#when),
       h("div", { class: "scroller", tabindex: 0 }, this.#table),
     );
     const refresh = oneAtATime(async () => {
       this.#render();
-      if (store.state.playing) await sleep(REFRESH_MS);
+      if (this.store.state.playing) await sleep(REFRESH_MS);
     });
     this.watch(["race", "position"], refresh);
   }
 
+  /** @param {Column[]} columns */
+  #setColumns(columns) {
+    if (columns === this.#columns) return;
+    this.#columns = columns;
+    this.#entries.clear();
+    const cells = [{ title: "#" }, { title: "Optimizer" }, ...columns].map((column) =>
+      h("th", { scope: "col", title: "about" in column && column.about }, column.title),
+    );
+    this.#head.replaceChildren(h("tr", {}, ...cells));
+  }
+
   #render() {
-    const { race } = store.state;
+    const { race } = this.store.state;
     this.classList.toggle("waiting", !race);
-    if (!race) return;
-    const step = stepOf(store.state);
-    this.style.setProperty("--rows", String(race.runners.length));
-    setText(this.#when, `at step ${count(step)}`);
-    const bodies = standings(race, step).map(({ runner, result, loss }, place) => {
-      const entry = this.#entries.get(runner.colour) ?? entryOf(runner.colour);
+    this.#setColumns(this.columnsOf(race));
+    const step = stepOf(this.store.state);
+    if (race) this.style.setProperty("--rows", String(race.runners.length));
+    setText(this.#when, race ? `at step ${count(step)}` : "");
+    const bodies = (race ? standings(race, step) : []).map((standing, place) => {
+      const { runner, result } = standing;
+      const entry = this.#entries.get(runner.colour) ?? entryOf(runner.colour, this.#columns);
       this.#entries.set(runner.colour, entry);
       setText(entry.rank, String(place + 1));
       setText(entry.name, runner.label);
-      setText(entry.loss, brief(loss));
-      setText(entry.outcome, outcomeOf(result, step));
-      setText(entry.reason, result?.reason ?? "");
-      entry.loss.title = exact(loss);
-      entry.outcome.className = `status ${result?.status ?? "running"}`;
-      entry.outcome.title = result?.reason ?? "";
-      entry.why.hidden = result?.status !== "diverged" && result?.status !== "converged";
+      for (const [index, value] of entry.values.entries()) {
+        const {
+          text,
+          title = "",
+          className = "",
+        } = this.#columns[index].read({ ...standing, step });
+        setText(value, text);
+        Object.assign(value, { title, className });
+      }
+      const reason = this.reasonOf(result);
+      setText(entry.reason, reason);
+      entry.why.hidden = reason === "";
+      entry.why.dataset.status = result?.status;
       return entry.body;
     });
     arrange(this.#table, [this.#head, ...bodies]);

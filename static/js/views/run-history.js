@@ -1,54 +1,57 @@
-/** @import { Run } from "../core/types.js" */
+/** @import { Result, Run } from "../core/types.js" */
 import { attempt } from "../actions.js";
-import { brief, count } from "../core/numbers.js";
+import { brief, count, counted, percent } from "../core/numbers.js";
 import { oneAtATime } from "../core/pacing.js";
 import { call, runRoute } from "../net/api.js";
-import { catalog, connection, store } from "../state.js";
-import { button } from "../ui/buttons.js";
+import { catalog, connection, playgrounds } from "../state.js";
+import { button, deleteButton } from "../ui/buttons.js";
 import { arrange, Component, h, swatch } from "../ui/dom.js";
 import { controlsOf, createdAt, statusOf } from "./run-controls.js";
 
 const PAGE_SIZE = 25;
 const POLL_MS = 1000;
 const NOTHING =
-  "Nothing is stored yet. Press Save to keep a race; runs that scripts send to the API appear too.";
+  "Nothing is stored yet. Press Save to keep a race, or Train a network; " +
+  "runs that scripts send to the API appear too.";
+
+/**
+ * How an optimizer did: a classifier by its accuracy, anything else by its loss.
+ *
+ * @type {(result: Result) => string}
+ */
+function scoreOf({ status, loss, test_accuracy, validation_accuracy, test_loss }) {
+  if (status === "diverged") return status;
+  if (test_accuracy != null) return `${percent(test_accuracy)} test`;
+  if (validation_accuracy != null) return `${percent(validation_accuracy)} validation`;
+  return test_loss == null ? brief(loss, 3) : `${brief(test_loss, 3)} test loss`;
+}
 
 /** @type {(run: Run) => HTMLElement[]} */
 const resultsOf = ({ results }) =>
-  results.map(({ label, status, loss, reason }, index) =>
+  results.map((result, index) =>
     h(
       "li",
-      { title: reason },
+      { title: result.reason },
       swatch(index),
-      h("span", {}, label),
-      h("b", { class: status }, status === "diverged" ? status : brief(loss, 3)),
+      h("span", {}, result.label),
+      h("b", { class: result.status }, scoreOf(result)),
     ),
   );
 
 /** @type {(run: Run) => string} */
-function lengthOf({ spec, results, status }) {
-  const length = spec.steps ?? spec.epochs;
-  const total = `${count(length)} ${length === 1 ? "step" : "steps"}`;
-  const done = Math.max(0, ...results.map(({ steps }) => steps));
-  return status === "done" ? total : `${count(done)} of ${total}`;
+function titleOf({ spec: { problem }, network }) {
+  const kind = network ? problem.model.type : problem.type;
+  const entry = (network ? catalog.models : catalog.problems).find(({ type }) => type === kind);
+  const title = entry?.title ?? kind;
+  return network ? `${network.dataset} · ${title}` : (problem.formula ?? title);
 }
 
-/**
- * A button that asks once more before it acts.
- *
- * @param {() => unknown} act
- */
-function deleteButton(act) {
-  const control = button("Delete", () => {
-    if (control.classList.contains("danger")) return act();
-    control.classList.add("danger");
-    control.textContent = "Delete for good";
-  });
-  control.onblur = () => {
-    control.classList.remove("danger");
-    control.textContent = "Delete";
-  };
-  return control;
+/** @type {(run: Run) => string} */
+function lengthOf({ spec, results, status, network }) {
+  const total = counted(network?.steps ?? spec.steps ?? spec.epochs, "step");
+  const done = Math.max(0, ...results.map(({ steps }) => steps));
+  const length = status === "done" ? total : `${count(done)} of ${total}`;
+  return network ? `${length} · ${counted(network.parameters, "parameter")}` : length;
 }
 
 /**
@@ -59,15 +62,16 @@ function deleteButton(act) {
  * @param {() => void} refresh
  */
 function entryOf(first, refresh) {
-  const { id, spec } = first;
-  const problem = catalog.problems.find(({ type }) => type === spec.problem.type);
-  const title = spec.problem.formula ?? problem?.title ?? spec.problem.type;
+  const { id } = first;
+  const title = titleOf(first);
   const [state, details, controls] = [h("span"), h("p", { class: "about" }), h("span")];
   const [results, error] = [h("ul"), h("p", { class: "fault" })];
   const remove = () =>
     attempt(async () => {
       await call("DELETE", runRoute(id));
-      if (store.state.runId === id) store.set({ runId: null, run: null });
+      for (const playground of playgrounds) {
+        if (playground.state.run?.id === id) playground.set({ runId: null, run: null });
+      }
       refresh();
     });
   const actions = h(

@@ -1,0 +1,26 @@
+/** The parts of a spec that both playgrounds' forms edit. */
+
+/** @import { Playground } from "../playground.js" */
+/** @import { Binding } from "./setting-field.js" */
+import { withProblem, withSpec } from "../core/experiment.js";
+import { catalog } from "../state.js";
+
+/** @type {(playground: Playground<any>) => Binding} */
+export const problemBinding = (playground) => ({
+  path: () => "problem",
+  read: ({ experiment }) => experiment.spec.problem,
+  write: (set) => playground.edit((experiment) => withProblem(experiment, set)),
+});
+
+/** @type {(playground: Playground<any>) => Binding} */
+export const runBinding = (playground) => ({
+  path: () => "",
+  read: ({ experiment }) => experiment.spec,
+  write: (set) => playground.edit((experiment) => withSpec(experiment, set)),
+});
+
+/** Faults below these paths are shown on the optimizers' cards. */
+export const OPTIMIZER_PATHS = Array.from(
+  { length: catalog.limits.optimizers },
+  (_, index) => `optimizers.${index}`,
+);

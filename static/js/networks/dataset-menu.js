@@ -1,0 +1,118 @@
+/** @import { Dataset } from "../core/types.js" */
+/** @import { NetworkState } from "../state.js" */
+import { attempt } from "../actions.js";
+import { faultsAt } from "../core/faults.js";
+import { TableUpload } from "../forms/table-upload.js";
+import { Component, h, setText } from "../ui/dom.js";
+import { choose, readDatasets } from "./actions.js";
+
+const GROUPS = {
+  generated: "Generated",
+  bundled: "Small real data",
+  images: "Images",
+  table: "Your tables",
+};
+const UPLOAD = "upload";
+
+/** @type {(state: NetworkState) => Dataset | undefined} */
+export const datasetOf = ({ datasets, experiment }) =>
+  datasets.find(({ id }) => id === experiment.spec.problem.dataset);
+
+/** @type {(dataset: Dataset) => HTMLOptionElement} */
+const optionOf = ({ id, title, available }) =>
+  h("option", { value: id }, available ? title : `${title} (not installed)`);
+
+/**
+ * The choice of data, with what it is and whose it is.
+ *
+ * @extends {Component<NetworkState>}
+ */
+export class DatasetMenu extends Component {
+  #menu = h("select", { id: "dataset" });
+  #hint = h("p", { class: "aside", role: "status", hidden: true });
+
+  /** @override */
+  build() {
+    const menu = this.#menu;
+    const upload = new TableUpload();
+    const [about, fault] = [h("p", { class: "about" }), h("p", { class: "fault", role: "alert" })];
+    const credit = h("div", { class: "about" });
+    const source = h("details", {}, h("summary", {}, "Source"), credit);
+    const heading = h("h2", {}, h("label", { for: menu.id }, "Data"));
+    this.append(h("header", {}, heading, menu), this.#hint, fault, about, source, upload);
+
+    menu.onchange = async () => {
+      if (menu.value === UPLOAD) upload.open();
+      else await this.#choose(menu.value);
+      menu.value = this.store.state.experiment.spec.problem.dataset;
+    };
+    upload.addEventListener("dataset", (event) => {
+      attempt(() => this.#adopt(/** @type {CustomEvent<Dataset>} */ (event).detail));
+    });
+    upload.addEventListener("dataset-removed", () => attempt(() => this.#reread()));
+
+    const render = () => {
+      const { state } = this.store;
+      const dataset = datasetOf(state);
+      this.#fill(state.datasets, state.experiment.spec.problem.dataset);
+      this.#hint.hidden = true;
+      setText(about, dataset?.summary ?? "");
+      const lines = [dataset?.credit, ...(dataset?.notes ?? [])].filter(Boolean);
+      credit.replaceChildren(...lines.map((line) => h("p", {}, line)));
+      source.hidden = lines.length === 0;
+    };
+    this.watch(["datasets"], render);
+    this.watchValue(["experiment"], ({ experiment }) => experiment.spec.problem.dataset, render);
+    this.watch(["faults"], ({ faults }) => {
+      setText(fault, faultsAt(faults, "problem.dataset")[0]?.msg ?? "");
+    });
+  }
+
+  /**
+   * @param {Dataset[]} datasets
+   * @param {string} chosen
+   */
+  #fill(datasets, chosen) {
+    const groups = Object.entries(GROUPS).map(([kind, label]) => {
+      const options = datasets.filter((dataset) => dataset.kind === kind).map(optionOf);
+      return h("optgroup", { label }, ...options);
+    });
+    if (!datasets.some(({ id }) => id === chosen)) {
+      groups.at(-1)?.append(h("option", { value: chosen, disabled: true }, "A missing table"));
+    }
+    groups.at(-1)?.append(h("option", { value: UPLOAD }, "Your own table…"));
+    this.#menu.replaceChildren(...groups);
+    this.#menu.value = chosen;
+  }
+
+  /** Reads the list anew, and has the experiment checked against it. */
+  async #reread() {
+    const before = datasetOf(this.store.state);
+    await readDatasets();
+    const changed = before?.available !== datasetOf(this.store.state)?.available;
+    if (changed) this.store.edit((experiment) => ({ ...experiment }));
+  }
+
+  /**
+   * Takes up an uploaded table. If it is the one that a link was missing, the link's settings stay.
+   *
+   * @param {Dataset} table
+   */
+  async #adopt({ id }) {
+    await this.#reread();
+    if (id !== this.store.state.experiment.spec.problem.dataset) await choose(id);
+  }
+
+  /** @param {string} id */
+  async #choose(id) {
+    const find = () => this.store.state.datasets.find((dataset) => dataset.id === id);
+    // It may have been installed since the list was read.
+    if (!find()?.available) await attempt(() => this.#reread());
+    const dataset = find();
+    if (!dataset || dataset.available) return choose(id);
+    this.#hint.hidden = false;
+    setText(this.#hint, dataset.hint ?? `${dataset.title} is not installed.`);
+  }
+}
+
+customElements.define("dataset-menu", DatasetMenu);

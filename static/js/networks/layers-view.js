@@ -1,0 +1,138 @@
+/** @import { LayerMetric, Network } from "../core/types.js" */
+/** @import { NetworkState } from "../state.js" */
+import { tameValues } from "../core/axes.js";
+import { addOptimizer } from "../core/experiment.js";
+import { LAYER_METRICS } from "../core/network-metrics.js";
+import { trackOf } from "../core/network-track.js";
+import { RULERS } from "../core/rulers.js";
+import { helpOf } from "../inside/inside-view.js";
+import { onChange } from "../inside/on-change.js";
+import { CurveChart } from "../plots/curve-chart.js";
+import { catalog } from "../state.js";
+import { button, segmented, setPressed } from "../ui/buttons.js";
+import { Component, h, setText } from "../ui/dom.js";
+import { shownRunners } from "./shown.js";
+
+const RULE_OF_THUMB = 1e-3;
+/** The panels' common axis is fitted to this many rows of each curve. */
+const SAMPLES = 200;
+const HELP = [
+  "Each panel is one array of the model, from the input at the top to the output at the bottom. " +
+    "All panels share one logarithmic axis, so their heights can be compared.",
+  "Norms are Euclidean, and follow the first seed. With minibatches the curves are moving averages; " +
+    "the exported CSV has every step’s own value.",
+  "A ratio belongs to the update that led to the step, so step 0 has none, and neither has an " +
+    "array that was all zeros.",
+];
+
+/**
+ * The least and the greatest values over all layers, so that the panels can share an axis.
+ *
+ * @type {(state: NetworkState) => number[]}
+ */
+function spanOf(state) {
+  const curves = shownRunners(state).flatMap((runner) => {
+    const last = runner.track.length - 1;
+    // Closer together at the start, where the values change fastest.
+    const rows = Array.from({ length: SAMPLES + 1 }, (_, n) =>
+      Math.ceil(last * (n / SAMPLES) ** 2),
+    );
+    return trackOf(runner)
+      .layers(state.view.layerMetric)
+      .map(({ valueAt }) => rows.map((row) => valueAt(row)).filter((value) => value > 0));
+  });
+  return tameValues(curves, true);
+}
+
+/**
+ * A panel for each layer, with one of its norms or ratios for every optimizer.
+ *
+ * @extends {Component<NetworkState>}
+ */
+export class LayersView extends Component {
+  #span = onChange((/** @type {unknown} */ _race, /** @type {unknown} */ _view) =>
+    spanOf(this.store.state),
+  );
+
+  /** @override */
+  build() {
+    const { store } = this;
+    const names = /** @type {LayerMetric[]} */ (Object.keys(LAYER_METRICS));
+    const choices = names.map((layerMetric) =>
+      button(LAYER_METRICS[layerMetric].title, () => store.look({ layerMetric })),
+    );
+    const reading = h("p", { class: "about reading" });
+    const panels = h("div", {
+      class: "panels",
+      tabindex: 0,
+      role: "group",
+      "aria-label": "Layers",
+    });
+    const add = button("Add LAMB", () => {
+      const rates = store.state.suggestion?.rates;
+      store.edit((experiment) => addOptimizer(experiment, catalog, "lamb", rates));
+    });
+    const lacking = h("p", {}, "Only LARS and LAMB have a trust ratio, and neither is on show.");
+    const vacant = h("div", { class: "empty" }, lacking, add);
+    const header = h(
+      "header",
+      {},
+      segmented("Measure", ...choices),
+      ...helpOf("About layers", HELP),
+    );
+    this.append(header, reading, vacant, panels);
+
+    this.watch(["view", "race", "experiment"], (state) => {
+      const { view, experiment } = state;
+      for (const [index, name] of names.entries()) {
+        setPressed(choices[index], name === view.layerMetric);
+      }
+      setText(reading, LAYER_METRICS[view.layerMetric].reading);
+      const reported = shownRunners(state).some((one) => trackOf(one).layers("trust_ratio").length);
+      vacant.hidden = view.layerMetric !== "trust_ratio" || reported;
+      panels.hidden = !vacant.hidden;
+      const { optimizers } = experiment.spec;
+      add.hidden =
+        optimizers.length >= catalog.limits.optimizers ||
+        optimizers.some(({ type }) => type === "lamb");
+    });
+    this.watchValue(
+      ["race"],
+      ({ race }) => JSON.stringify(race?.network?.layers ?? []),
+      () => {
+        const layers = store.state.race?.network?.layers ?? [];
+        panels.replaceChildren(...layers.map((layer, index) => this.#panel(layer, index)));
+      },
+    );
+  }
+
+  /**
+   * @param {Network["layers"][0]} layer
+   * @param {number} index
+   */
+  #panel({ title, shape, bias }, index) {
+    const name = `${title} ${bias ? "biases" : "weights"}`;
+    /** @type {CurveChart<NetworkState>} */
+    const chart = new CurveChart((state) => {
+      const { race, view } = state;
+      if (!race) return null;
+      const curves = shownRunners(state).flatMap((runner) => {
+        const series = trackOf(runner).layers(view.layerMetric)[index];
+        return series ? { ...series, runner } : [];
+      });
+      return {
+        title: `${name}: ${LAYER_METRICS[view.layerMetric].title.toLowerCase()}`,
+        curves,
+        ruler: RULERS[view.across].of(race),
+        log: true,
+        span: this.#span(race, view),
+        guide: view.layerMetric === "update_ratio" ? RULE_OF_THUMB : undefined,
+        empty: "No value",
+      };
+    });
+    const size = h("span", { class: "about" }, shape.join(" × "));
+    return h("section", { class: "panel" }, h("header", {}, h("h3", {}, name), size), chart);
+  }
+}
+
+customElements.define("layers-view", LayersView);

@@ -1,0 +1,225 @@
+/** @import { Field } from "../core/schema.js" */
+/** @import { Dataset } from "../core/types.js" */
+/** @import { Binding } from "../forms/setting-field.js" */
+/** @import { NetworkState } from "../state.js" */
+import { faultsAt } from "../core/faults.js";
+import { countIn, lengthUnit, withModel } from "../core/network-experiment.js";
+import { count, counted } from "../core/numbers.js";
+import { entryOf, fieldsOf } from "../core/schema.js";
+import { OPTIMIZER_PATHS, problemBinding, runBinding } from "../forms/bindings.js";
+import { pathOf, SettingField } from "../forms/setting-field.js";
+import { StrayFaults } from "../forms/stray-faults.js";
+import { catalog, networks } from "../state.js";
+import { button, optionsOf, segmented, setPressed } from "../ui/buttons.js";
+import { Component, h, setText } from "../ui/dom.js";
+import { choose } from "./actions.js";
+import { DatasetMenu, datasetOf } from "./dataset-menu.js";
+import { WidthsField } from "./widths-field.js";
+
+/** @typedef {{field: Field, binding: Binding}} Control */
+
+const PROBLEM = problemBinding(networks);
+const RUN = runBinding(networks);
+
+/** @type {Binding} */
+const MODEL = {
+  path: () => "problem.model",
+  read: ({ experiment }) => experiment.spec.problem.model,
+  write: (set) => networks.edit((experiment) => withModel(experiment, set)),
+};
+
+/**
+ * The problem, with the set's own size and noise in place of null.
+ *
+ * @type {Binding}
+ */
+const DATA = {
+  ...PROBLEM,
+  read(state) {
+    const { size, noise } = PROBLEM.read(state);
+    const dataset = datasetOf(networks.state);
+    return { size: size ?? dataset?.rows ?? null, noise: noise ?? dataset?.noise ?? null };
+  },
+};
+
+const PROBLEM_FIELDS = fieldsOf(entryOf(catalog.problems, "network").schema, "networks");
+const RUN_FIELDS = fieldsOf(catalog.network_settings, "networks");
+/** These have places of their own; all others go under More settings. */
+const PLACED = ["size", "noise", "batch_size", "steps", "epochs"];
+
+/** @type {(name: string, binding: Binding, patch?: Partial<Field>) => Control[]} */
+const named = (name, binding, patch) =>
+  [...PROBLEM_FIELDS, ...RUN_FIELDS]
+    .filter((field) => field.name === name)
+    .map((field) => ({ field: { ...field, ...patch }, binding }));
+
+/** @type {(model: string, dataset: Dataset | undefined) => string} */
+function unfitness(model, dataset) {
+  if (model === "cnn" && dataset && !dataset.image) return "needs images";
+  return model === "logistic" && dataset?.task === "regression" ? "needs classes" : "";
+}
+
+/** @type {(state: NetworkState) => Control[]} */
+function dataControls(state) {
+  const dataset = datasetOf(state);
+  const fixed = dataset && dataset.kind !== "generated";
+  const slider = { min: Math.min(20, (dataset?.rows ?? 0) / 2) | 0, max: dataset?.rows ?? 0 };
+  const noisy = dataset?.noise != null || state.experiment.spec.problem.noise != null;
+  return [
+    ...named(
+      "size",
+      DATA,
+      fixed ? { slider: { ...slider, min: slider.min || 1, scale: "log" } } : {},
+    ),
+    ...(noisy ? named("noise", DATA) : []),
+  ];
+}
+
+/** @type {(state: NetworkState) => Control[]} */
+const modelControls = ({ experiment }) =>
+  fieldsOf(entryOf(catalog.models, experiment.spec.problem.model.type).schema, "networks").map(
+    (field) => ({ field, binding: MODEL }),
+  );
+
+/** @type {(control: Control) => boolean} */
+const isMain = ({ field }) => Boolean(field.main) || field.kind === "array";
+
+/** @type {(state: NetworkState) => Control[]} */
+function batchControls({ plan }) {
+  const max = Math.max(plan?.network.train ?? 1024, 2);
+  const slider = /** @type {const} */ ({ min: 1, max, scale: "log" });
+  return named("batch_size", PROBLEM, { slider, unsetAtTop: true, unset: "full" });
+}
+
+/** @type {(state: NetworkState) => Control[]} */
+const lengthControls = ({ experiment }) =>
+  named(lengthUnit(experiment.spec), RUN, { nullable: false });
+
+/** @type {(state: NetworkState) => Control[]} */
+function furtherControls(state) {
+  const unused = [...PLACED, datasetOf(state)?.own_test ? "test" : ""];
+  return [
+    ...PROBLEM_FIELDS.map((field) => ({ field, binding: PROBLEM })),
+    ...RUN_FIELDS.map((field) => ({ field, binding: RUN })),
+  ].filter(({ field }) => !unused.includes(field.name));
+}
+
+/** @type {(control: Control) => string} */
+const placeOf = ({ field, binding }) => pathOf(binding, field.name);
+
+/**
+ * The data, the model, and how the model is trained.
+ *
+ * @extends {Component<NetworkState>}
+ */
+class NetworkForm extends Component {
+  /** @type {Map<HTMLElement, Control[]>} What each list of fields holds. */
+  #lists = new Map();
+
+  /** @override */
+  build() {
+    const more = h(
+      "details",
+      {},
+      h("summary", {}, "More settings"),
+      this.#list((state) => modelControls(state).filter((control) => !isMain(control)), true),
+      this.#list(furtherControls, true),
+    );
+    const claimed = () => [...this.#lists.values()].flat().map(placeOf);
+    const model = h("section", {}, ...this.#model(), new StrayFaults(MODEL.path, claimed));
+    this.append(
+      h("section", {}, new DatasetMenu(), this.#list(dataControls)),
+      model,
+      h("section", {}, ...this.#training(), more),
+      new StrayFaults(RUN.path, () => [
+        ...claimed(),
+        ...OPTIMIZER_PATHS,
+        MODEL.path(),
+        "problem.dataset",
+      ]),
+    );
+    this.watch(["faults"], ({ faults }) => {
+      const folded = [...this.#lists].flatMap(([list, all]) => (more.contains(list) ? all : []));
+      if (folded.some((control) => faultsAt(faults, placeOf(control)).length > 0)) more.open = true;
+    });
+  }
+
+  /**
+   * A list of fields, made anew only when the fields themselves change.
+   *
+   * @param {(state: NetworkState) => Control[]} controlsOf
+   */
+  #list(controlsOf, explained = false) {
+    const list = h("div", { class: explained ? "fields explained" : "fields" });
+    this.watchValue(
+      ["experiment", "datasets", "plan"],
+      (state) => JSON.stringify(controlsOf(state)),
+      () => {
+        const controls = controlsOf(this.store.state);
+        this.#lists.set(list, controls);
+        const elements = controls.map(({ field, binding }) =>
+          field.kind === "array"
+            ? new WidthsField(field, binding)
+            : new SettingField(field, binding),
+        );
+        list.replaceChildren(...elements);
+      },
+    );
+    return list;
+  }
+
+  #model() {
+    const options = optionsOf(catalog.models);
+    const menu = h("select", { id: "model" }, ...options);
+    const chosen = () => this.store.state.experiment.spec.problem;
+    menu.onchange = async () => {
+      await choose(chosen().dataset, menu.value);
+      menu.value = chosen().model.type;
+    };
+    const about = h("p", { class: "about" });
+    this.watch(["experiment", "datasets", "plan"], (state) => {
+      for (const [index, { type, title }] of catalog.models.entries()) {
+        const reason = unfitness(type, datasetOf(state));
+        setText(options[index], reason ? `${title} (${reason})` : title);
+        options[index].disabled = reason !== "";
+      }
+      menu.value = chosen().model.type;
+      menu.title = entryOf(catalog.models, menu.value).summary;
+      const network = state.plan?.network;
+      if (!network) return;
+      const inputs = network.image?.join(" × ") ?? count(network.inputs);
+      const widths = network.layers.filter(({ bias }) => !bias).map(({ shape }) => count(shape[0]));
+      const sizes = [inputs, ...widths].join(" → ");
+      setText(about, `${sizes} · ${counted(network.parameters, "parameter")}`);
+    });
+    const heading = h("h2", {}, h("label", { for: menu.id }, "Model"));
+    const fields = this.#list((state) => modelControls(state).filter(isMain));
+    return [h("header", {}, heading, menu), fields, about];
+  }
+
+  #training() {
+    const { store } = this;
+    const units = /** @type {const} */ (["epochs", "steps"]);
+    const buttons = units.map((unit) =>
+      button(`In ${unit}`, () => {
+        const network = store.state.plan?.network;
+        if (network) store.edit((experiment) => countIn(experiment, unit, network));
+      }),
+    );
+    const about = h("p", { class: "about" });
+    this.watch(["experiment", "plan"], ({ experiment, plan }) => {
+      for (const [index, unit] of units.entries()) {
+        setPressed(buttons[index], unit === lengthUnit(experiment.spec));
+        buttons[index].disabled = !plan;
+      }
+      if (!plan) return;
+      const { train, validation, test, steps_per_epoch } = plan.network;
+      const splits = `${count(train)} train, ${count(validation)} validate, ${count(test)} test`;
+      setText(about, `${splits} · ${counted(steps_per_epoch, "step")} an epoch`);
+    });
+    const header = h("header", {}, h("h2", {}, "Training"), segmented("Length", ...buttons));
+    return [header, this.#list(batchControls), this.#list(lengthControls), about];
+  }
+}
+
+customElements.define("network-form", NetworkForm);

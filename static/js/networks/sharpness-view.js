@@ -1,0 +1,164 @@
+/** @import { Runner } from "../core/race.js" */
+/** @import { Cue } from "../inside/types.js" */
+/** @import { NetworkState } from "../state.js" */
+import { count } from "../core/numbers.js";
+import { stepOf } from "../core/race.js";
+import { RULERS } from "../core/rulers.js";
+import { boundedOf, seriesOf, spanOf, verdictAt } from "../core/sharpness.js";
+import { get, helpOf } from "../inside/inside-view.js";
+import { CurveChart } from "../plots/curve-chart.js";
+import { button } from "../ui/buttons.js";
+import { arrange, Component, h, setText, swatch, tinted } from "../ui/dom.js";
+import { SharpnessFeed } from "./sharpness-feed.js";
+import { shownRunners } from "./shown.js";
+
+const HELP = [
+  "Sharpness is the largest eigenvalue of the Hessian: how fast the loss curves upward in its " +
+    "steepest direction. It is measured at up to 25 steps of the first seed’s run.",
+  "On a quadratic bowl, gradient descent at rate η diverges once sharpness passes 2 ÷ η; momentum " +
+    "moves that limit. A network trained on the full batch tends to sharpen until it reaches the " +
+    "limit, and then hovers there: the edge of stability. With minibatches it usually stays lower.",
+  "An adaptive optimizer divides each coordinate’s step by a scale of its own. Its limit bounds " +
+    "the sharpness after that scaling, called preconditioned; the plain one is drawn faintly.",
+];
+
+const KEYS = {
+  sharpness: [
+    ["beads", "sharpness"],
+    ["limit", "limit"],
+  ],
+  preconditioned: [
+    ["beads", "preconditioned: this one counts"],
+    ["limit", "limit"],
+    ["aside", "plain"],
+  ],
+  unknown: [
+    ["beads", "sharpness"],
+    ["", "no limit is known for this optimizer"],
+  ],
+};
+
+/**
+ * Each optimizer's sharpness against its stability limit, drawn as it is measured.
+ *
+ * @extends {Component<NetworkState>}
+ */
+export class SharpnessView extends Component {
+  feed = new SharpnessFeed(get, () => this.#render());
+  #status = h("p", { class: "about", role: "status" });
+  #control = button("", () => this.#toggle());
+  #fault = h("p", { class: "fault", role: "alert" });
+  #panels = h("div", { class: "panels" });
+  #vacant = h("p", { class: "empty" });
+  /** @type {Map<number, ReturnType<SharpnessView["panelOf"]>>} */
+  #entries = new Map();
+
+  /** @param {Cue} cue */
+  show(cue) {
+    const { plan, race } = this.store.state;
+    if (plan?.experiment === race?.experiment) this.feed.unasked = Boolean(plan?.quick);
+    this.feed.update(cue);
+    this.#render();
+  }
+
+  /** @override */
+  build() {
+    const help = helpOf("About sharpness", HELP);
+    const header = h("header", {}, this.#status, this.#control, ...help);
+    this.append(header, this.#fault, this.#vacant, this.#panels);
+    this.watch(["page", "view", "run"], ({ page, view, run }) => {
+      if (page !== this.store.name || view.tab !== "sharpness" || !run) this.feed.abort();
+    });
+  }
+
+  #toggle() {
+    const { feed } = this;
+    feed.wanted = !feed.measuring || feed.failure !== null;
+    feed.abort();
+    feed.retry();
+    this.#render();
+  }
+
+  /**
+   * One optimizer's chart, with its key and how it stands at the cursor.
+   *
+   * @param {number} colour
+   */
+  panelOf(colour) {
+    const [name, verdict, key] = [h("span"), h("span"), h("p", { class: "key about" })];
+    /** @type {(runners: Runner[]) => number} */
+    const indexIn = (runners) => runners.findIndex((runner) => runner.colour === colour);
+    /** @type {CurveChart<NetworkState>} */
+    const chart = new CurveChart(({ race, view }) => {
+      const index = indexIn(race?.runners ?? []);
+      if (!race || index < 0) return null;
+      const runner = race.runners[index];
+      const points = this.feed.points[index] ?? [];
+      return {
+        title: "Sharpness",
+        curves: seriesOf(points).map((series) => ({ ...series, runner })),
+        ruler: RULERS[view.across].of(race),
+        log: true,
+        span: spanOf(points),
+        empty: this.feed.points.length === 0 ? "Measuring…" : "No value",
+      };
+    });
+    const heading = h("header", {}, h("h3", {}, swatch(colour), name), verdict);
+    const element = tinted(h("section", { class: "panel" }, heading, chart, key), colour);
+    /** @type {unknown} */
+    let drawn;
+    /** @param {Runner[]} runners */
+    const update = (runners) => {
+      const index = indexIn(runners);
+      const points = this.feed.points[index];
+      const { text, zone } = verdictAt(points ?? [], stepOf(this.store.state));
+      setText(name, runners[index].label);
+      setText(verdict, text);
+      verdict.className = `status ${zone}`;
+      if (points === drawn) return;
+      drawn = points;
+      chart.redraw();
+      const known = points?.some(({ step }) => step > 0);
+      const items = known ? KEYS[boundedOf(points) ?? "unknown"] : [];
+      key.replaceChildren(...items.map(([style, words]) => h("span", { class: style }, words)));
+    };
+    return { element, update };
+  }
+
+  #render() {
+    const { state } = this.store;
+    const { failure, measuring, points, examples, progress } = this.feed;
+    const { race, run } = state;
+    const current = race && run?.id === this.feed.cue?.run.id;
+    const complete = progress.done === progress.of;
+    const begun = current && (measuring || points.length > 0);
+
+    const measured = complete ? count(progress.of) : `${progress.done} of ${progress.of}`;
+    const where = examples > 0 ? `, on ${count(examples)} training examples` : "";
+    const verb = measuring && !complete && !failure ? "Measuring:" : "Measured at";
+    setText(this.#status, begun ? `${verb} ${measured} steps${where}` : "");
+    this.#control.hidden = !current || complete;
+    setText(this.#control, failure ? "Try again" : measuring ? "Stop" : "Measure sharpness");
+    this.#control.classList.toggle("primary", !measuring);
+    const failed = current && failure && !failure.early;
+    setText(this.#fault, failed ? `Sharpness can’t be measured. ${failure.message}` : "");
+
+    this.#vacant.hidden = Boolean(begun);
+    setText(
+      this.#vacant,
+      "How sharply does the loss curve along each optimizer’s path, and how near is that to the " +
+        "most it can bear? On a model of this size, each step measured may take some seconds.",
+    );
+    const runners = begun ? shownRunners(state) : [];
+    const entries = runners.map(({ colour }) => {
+      const entry = this.#entries.get(colour) ?? this.panelOf(colour);
+      this.#entries.set(colour, entry);
+      entry.update(race?.runners ?? []);
+      return entry.element;
+    });
+    arrange(this.#panels, entries);
+    this.#panels.hidden = !begun;
+  }
+}
+
+customElements.define("sharpness-view", SharpnessView);

@@ -1,0 +1,93 @@
+/** @import { NetworkState } from "../state.js" */
+import { counted } from "../core/numbers.js";
+import { Pace, progressText } from "../core/progress.js";
+import { lastRow } from "../core/race.js";
+import { isOpen } from "../net/api.js";
+import { button } from "../ui/buttons.js";
+import { Component, h, setText } from "../ui/dom.js";
+import { controlsOf, createdAt, statusOf } from "../views/run-controls.js";
+import { canTrain, train } from "./training.js";
+
+/** @type {(state: NetworkState) => boolean} */
+const isOutdated = ({ race, experiment, busy, faults }) =>
+  race !== null && (faults.length > 0 || (!busy && race.experiment !== experiment));
+
+/** @type {(state: NetworkState) => number} */
+const stepsDone = ({ run, race }) =>
+  Math.max(lastRow(race), ...(run?.results ?? []).map(({ steps }) => steps));
+
+/**
+ * What the bar says when no run is under way.
+ *
+ * @type {(state: NetworkState) => string}
+ */
+function restingText(state) {
+  const { run, plan, faults, draft, experiment } = state;
+  if (faults.length > 0) return `${run ? "Out of date" : "Not ready"}: correct the setting in red.`;
+  if (isOutdated(state)) return "Out of date: the settings have changed.";
+  if (run?.error) return run.error;
+  if (run && run.id === draft) return "Retrains as you edit. Save keeps this run in History.";
+  if (run) return `Stored run of ${createdAt(run)}. An edit makes a copy.`;
+  if (plan?.experiment !== experiment || plan.quick) return "Getting ready…";
+  const { steps, parameters } = plan.network;
+  return `Ready: ${counted(steps, "step")} on ${counted(parameters, "parameter")}.`;
+}
+
+/**
+ * The Train button, and how far the run on show has come, with its controls.
+ *
+ * @extends {Component<NetworkState>}
+ */
+class TrainingBar extends Component {
+  /** @override */
+  build() {
+    const { store } = this;
+    const [status, text, controls] = [h("span"), h("p"), h("span", { class: "actions" })];
+    const start = button("Train", train, { class: "primary", title: "Train (T)" });
+    const meter = h("progress", { "aria-label": "Training" });
+    this.append(status, text, controls, start, meter);
+
+    const pace = new Pace();
+    this.watchValue(
+      ["run", "draft"],
+      ({ run, draft }) => run && `${run.id} ${run.status} ${draft}`,
+      () => {
+        const { run, draft } = store.state;
+        const stored = run && run.id !== draft;
+        pace.reset();
+        status.replaceChildren(stored ? statusOf(run) : "");
+        status.hidden = !stored;
+        /** @param {NetworkState["run"]} changed */
+        const update = (changed) =>
+          changed?.id === store.state.run?.id && store.set({ run: changed });
+        controls.replaceChildren(...(stored ? controlsOf(run, update) : []));
+      },
+    );
+    // By the run's own count, since rows that were stored already arrive in a rush.
+    this.watch(["run"], (state) => {
+      pace.see(performance.now() / 1000, stepsDone({ ...state, race: null }));
+    });
+    this.watch(["run", "race", "plan", "faults", "busy", "draft"], (state) => {
+      const { run, busy } = state;
+      const network = run && isOpen(run) ? run.network : null;
+      const outdated = isOutdated(state);
+      const step = stepsDone(state);
+      if (network) {
+        const left = run?.status === "paused" ? null : pace.secondsLeft(network.steps);
+        const progress = progressText(step, network, left);
+        setText(text, outdated ? `${progress}, with the earlier settings` : progress);
+        meter.value = step / network.steps;
+      } else {
+        setText(text, restingText(state));
+        if (busy) meter.removeAttribute("value");
+      }
+      text.title = text.textContent ?? "";
+      meter.hidden = !network && !busy;
+      start.hidden = !canTrain(state);
+      this.classList.toggle("stale", outdated);
+      this.classList.toggle("ended", !network);
+    });
+  }
+}
+
+customElements.define("training-bar", TrainingBar);

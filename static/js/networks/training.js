@@ -1,0 +1,163 @@
+/**
+ * Keeps `race` in step with a network's experiment. A quick one is trained anew at each edit, as a
+ * draft; any other waits for `train`, and is a stored run.
+ */
+
+/** @import { Race } from "../core/race.js" */
+/** @import { Experiment, Plan, Run, Spec } from "../core/types.js" */
+import { attempt, notify } from "../actions.js";
+import { replay } from "../control/replay.js";
+import { withStorage } from "../control/storage.js";
+import { runnable } from "../core/changes.js";
+import { isSameProblem } from "../core/experiment.js";
+import { locate } from "../core/faults.js";
+import { emptyNetworkRace } from "../core/network-track.js";
+import { oneAtATime, whenSettled } from "../core/pacing.js";
+import { call, isOpen, Refusal } from "../net/api.js";
+import { END } from "../playground.js";
+import { catalog, connection, networks } from "../state.js";
+import { suggestionFor } from "./actions.js";
+
+/** A slider has to rest for this long before its value is trained on. */
+const SETTLE_MS = 120;
+/** Under this key, the tab remembers the last run that Train began. */
+export const LAST_RUN = "optiplay-training";
+
+let following = new AbortController();
+/** @type {Experiment | null} The experiment whose run is on show, or is about to be. */
+let followed = null;
+/** @type {string[]} This page's drafts: the one on show, and one that the next may replace. */
+let drafts = [];
+
+/** @type {(route: string, body: object) => Promise<any>} */
+const post = (route, body) => connection.persist(() => call("POST", route, body));
+
+/**
+ * Shows a run. A draft takes the place of the picture before it once it has something to show.
+ *
+ * @param {Run} run
+ * @param {Experiment} experiment
+ * @param {Spec} spec
+ */
+function follow(run, experiment, spec) {
+  if (!run.network) return;
+  following.abort();
+  following = new AbortController();
+  followed = experiment;
+  const race = emptyNetworkRace(experiment, spec, run.network, catalog);
+  const isDraft = drafts.includes(run.id) && networks.state.runId !== run.id;
+  /** @type {{race?: Race, run: Run} | null} What is held back so far. */
+  let held = { run };
+  /** @param {{race?: Race, run?: Run}} news */
+  const show = (news) => {
+    if (!held) return networks.set(news);
+    held = { ...held, ...news };
+    const begun = held.race?.results || held.race?.runners.every(({ track }) => track.length > 0);
+    if (isDraft && !begun) return;
+    const [first, current] = [held, experiment === networks.state.experiment];
+    held = null;
+    networks.set({ ...first, draft: isDraft ? run.id : null, ...(current && { busy: false }) });
+  };
+  show({ race });
+  attempt(() =>
+    replay(run, race, following.signal, show).catch((error) => {
+      if (error instanceof Refusal) networks.set({ run: null, runId: null, busy: false });
+      throw error;
+    }),
+  );
+}
+
+/**
+ * Asks what an experiment comes to. Changes in mid-run count steps, so which of them lie within a
+ * run that counts epochs is known only from a first answer.
+ *
+ * @param {Experiment} experiment
+ * @returns {Promise<Plan>}
+ */
+async function planOf(experiment) {
+  const whole = experiment.spec;
+  const unsure = whole.steps === null && whole.changes.length > 0;
+  const first = unsure ? await post("preview/network", { ...whole, changes: [] }) : null;
+  const spec = runnable(whole, first?.network.steps);
+  return { ...(await post("preview/network", spec)), experiment, spec };
+}
+
+/** @param {Plan} plan */
+async function trainDraft({ experiment, spec }) {
+  const spare = drafts.find((id) => id !== networks.state.run?.id);
+  if (spare) following.abort();
+  followed = null;
+  const run = await post(`preview/drafts${spare ? `?replaces=${spare}` : ""}`, spec);
+  drafts = [...drafts.filter((id) => id !== spare), run.id];
+  const now = networks.state;
+  if (now.runId === null && isSameProblem(now.experiment, experiment))
+    follow(run, experiment, spec);
+}
+
+async function catchUp() {
+  const { experiment } = networks.state;
+  const isCurrent = () => experiment === networks.state.experiment;
+  try {
+    const plan = await planOf(experiment);
+    const { dataset, model } = experiment.spec.problem;
+    const suggestion = await suggestionFor(dataset, model.type);
+    if (!isCurrent()) return;
+    const retrain = plan.quick && followed !== experiment;
+    const coming = followed === experiment && networks.state.race?.experiment !== experiment;
+    networks.set({ plan, suggestion, faults: [], busy: retrain || coming });
+    if (retrain) await trainDraft(plan);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    if (isCurrent()) networks.set({ faults: locate(error.faults, experiment.spec), busy: false });
+  }
+}
+
+/** Whether the experiment is ready, and is not the one that is on show already. */
+export function canTrain({ plan, experiment, busy, faults, race, run } = networks.state) {
+  if (busy || faults.length > 0 || plan?.experiment !== experiment) return false;
+  return race?.experiment !== experiment || run?.status === "cancelled" || run?.status === "failed";
+}
+
+/** Trains the experiment as a stored run, with the cursor at its newest step. */
+export async function train() {
+  const { plan } = networks.state;
+  if (!plan || !canTrain()) return;
+  networks.set({ busy: true });
+  await attempt(async () => {
+    /** @type {Run} */
+    const run = await call("POST", "runs", plan.spec);
+    withStorage((storage) => storage.setItem(LAST_RUN, run.id), "sessionStorage");
+    if (networks.state.experiment !== plan.experiment) {
+      return notify("The settings have changed since. The run carries on in History.");
+    }
+    follow(run, plan.experiment, plan.spec);
+    networks.set({ runId: run.id, editStep: null, position: END, playing: false });
+  });
+  if (networks.state.experiment === plan.experiment) networks.set({ busy: false });
+}
+
+export function startTraining() {
+  const catchUpSoon = whenSettled(oneAtATime(catchUp), SETTLE_MS);
+  const refresh = () => {
+    networks.set({ busy: true });
+    catchUpSoon();
+  };
+  networks.watch(["experiment"], refresh);
+
+  let before = networks.state;
+  networks.watch(["race", "run"], (state) => {
+    const { race, run, experiment } = state;
+    const [left, wasDraft] = [before.run, before.draft === before.run?.id];
+    before = state;
+    if (run && left && left.id !== run.id && isOpen(left) && !wasDraft) stillRunning();
+    if (race && run) return;
+    if (run) return follow(run, experiment, experiment.spec);
+    if (left && !race && isOpen(left) && !wasDraft) stillRunning();
+    following.abort();
+    followed = null;
+    networks.set({ race: null, draft: null });
+    refresh();
+  });
+}
+
+const stillRunning = () => notify("The earlier run is still in History, where it can be stopped.");

@@ -1,0 +1,114 @@
+/** A page on which optimizers race: its store, and what a person can do on any such page. */
+
+/** @import { Experiment, Spec } from "./core/types.js" */
+/** @import { Common } from "./state.js" */
+import { runnable } from "./core/changes.js";
+import { clamp } from "./core/numbers.js";
+import { lastRow, SPEEDS, stepOf } from "./core/race.js";
+import { Store } from "./core/store.js";
+
+/** The cursor's position at the newest step, wherever that comes to be. */
+export const END = Number.POSITIVE_INFINITY;
+
+/**
+ * @template {Common} State
+ * @extends {Store<State>}
+ */
+export class Playground extends Store {
+  #fresh;
+
+  /**
+   * @param {string} name Its `data-page`.
+   * @param {State} state
+   * @param {Partial<State["view"]>} fresh The part of the view that another experiment resets.
+   */
+  constructor(name, state, fresh) {
+    super(state);
+    this.name = name;
+    this.#fresh = fresh;
+  }
+
+  /** @param {Partial<Common>} patch */
+  #set(patch) {
+    this.set(/** @type {Partial<State>} */ (patch));
+  }
+
+  /** The experiment's length in steps. The server says how many steps its epochs come to. */
+  get length() {
+    return this.state.experiment.spec.steps ?? this.state.plan?.network.steps ?? END;
+  }
+
+  /** @returns {Spec} The spec to send. */
+  get spec() {
+    return runnable(this.state.experiment.spec, this.length);
+  }
+
+  /**
+   * Shows another experiment: paused at a step, or else played from the start. Where motion is not
+   * wanted, it is shown finished.
+   *
+   * @param {Experiment} experiment
+   * @param {Partial<State>} [rest]
+   * @param {number | null} [step]
+   */
+  load(experiment, rest = {}, step = null) {
+    const playing = step === null && !matchMedia("(prefers-reduced-motion: reduce)").matches;
+    this.#set({
+      experiment,
+      faults: [],
+      race: null,
+      view: { ...this.state.view, ...this.#fresh },
+      position: step ?? (playing ? 0 : END),
+      playing,
+      editStep: null,
+      spotlight: null,
+      runId: null,
+      run: null,
+      ...rest,
+    });
+  }
+
+  /**
+   * Changes the experiment. If it was a stored run's, it carries on as a copy.
+   *
+   * @param {(experiment: Experiment) => Experiment} change
+   */
+  edit(change) {
+    this.#set({ experiment: change(this.state.experiment), runId: null });
+  }
+
+  /** @param {boolean} fromCursor */
+  editFromCursor(fromCursor) {
+    this.#set(fromCursor ? { editStep: stepOf(this.state), playing: false } : { editStep: null });
+  }
+
+  /** @param {Partial<State["view"]>} patch */
+  look(patch) {
+    this.#set({ view: { ...this.state.view, ...patch } });
+  }
+
+  /** @param {number} step */
+  seek(step) {
+    const { race } = this.state;
+    const ended = step === END || (race?.results && step >= lastRow(race));
+    this.#set({ playing: false, position: ended ? END : clamp(step, 0, lastRow(race)) });
+  }
+
+  /** @param {number} steps */
+  stepBy(steps) {
+    this.seek(stepOf(this.state) + steps);
+  }
+
+  togglePlay() {
+    const { playing, race } = this.state;
+    const step = stepOf(this.state);
+    const again = race?.results && step >= lastRow(race);
+    this.#set({ playing: !playing, position: again && !playing ? 0 : step });
+  }
+
+  /** @param {number} notches */
+  changeSpeed(notches) {
+    const index = SPEEDS.indexOf(this.state.view.speed) + notches;
+    this.look({ ...this.state.view, speed: SPEEDS[clamp(index, 0, SPEEDS.length - 1)] });
+  }
+}

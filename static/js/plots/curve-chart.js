@@ -1,0 +1,154 @@
+/** @import { StepAxis } from "../core/axes.js" */
+/** @import { Curve } from "../core/curves.js" */
+/** @import { Common } from "../state.js" */
+/** @import { Drawn, Subject } from "./curve-painting.js" */
+import { shareAxis, stepAxis, tameValues, valueAxis } from "../core/axes.js";
+import { linesOf, rowAt } from "../core/curves.js";
+import { brief, exact, percent } from "../core/numbers.js";
+import { stepUnder } from "../core/rulers.js";
+import { Component, swatch } from "../ui/dom.js";
+import { hideTip, showTip } from "../ui/tip.js";
+import { paintAxes, paintCursor, paintCurves } from "./curve-painting.js";
+import { pointIn } from "./gestures.js";
+import { Layer } from "./layer.js";
+import { paced, smallText } from "./plotly.js";
+
+const PIXELS_PER_COLUMN = 2;
+
+/**
+ * A curve's value in a tooltip, with what it was smoothed from and the seeds' range.
+ *
+ * @type {(curve: Curve, row: number, share: boolean | undefined) => string}
+ */
+function readOut({ valueAt, rawAt, band }, row, share) {
+  if (row < 0 || Number.isNaN(valueAt(row))) return "–";
+  const round = share ? percent : brief;
+  if (band)
+    return `${round(valueAt(row))} (seeds ${band.map((at) => round(at(row))).join(" to ")})`;
+  if (rawAt) return `${round(valueAt(row))} (this batch ${exact(rawAt(row))})`;
+  return (share ? percent : exact)(valueAt(row));
+}
+
+/**
+ * Curves over a run, on canvases, so that many charts can follow a run as it streams in. Pointing
+ * reads the values; pressing moves the cursor.
+ *
+ * @template {Common} S
+ * @extends {Component<S>}
+ */
+export class CurveChart extends Component {
+  /** @type {Drawn | null} */
+  drawn = null;
+  #still = new Layer((context) => this.drawn && this.paintStill(context, this.drawn));
+  #moving = new Layer(
+    (context) => this.drawn && paintCursor(context, this.drawn, this.store.state),
+  );
+  redraw = paced(this, () => this.draw(), 4);
+
+  /** @param {(state: S) => Subject | null} subject */
+  constructor(subject) {
+    super();
+    this.subject = subject;
+  }
+
+  /** @override */
+  build() {
+    this.role = "img";
+    this.append(this.#still.canvas, this.#moving.canvas);
+    this.watchSubject();
+    this.watch(["theme", "spotlight"], this.redraw);
+    this.watchSize(() => {
+      this.#still.resize();
+      this.#moving.resize();
+      this.redraw();
+    });
+    this.watch(["position", "hoverStep"], this.#moving.invalidate);
+
+    this.addEventListener("pointerdown", (event) => {
+      this.setPointerCapture(event.pointerId);
+      this.#point(event);
+    });
+    this.addEventListener("pointermove", (event) => this.#point(event));
+    this.onpointerleave = () => {
+      this.store.set(/** @type {Partial<S>} */ ({ hoverStep: null }));
+      hideTip();
+    };
+  }
+
+  watchSubject() {
+    this.watch(["race", "view"], this.redraw);
+  }
+
+  async draw() {
+    this.show(this.layOut());
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Drawn} drawn
+   */
+  paintStill(context, drawn) {
+    paintAxes(context, drawn, this.store.state);
+    paintCurves(context, drawn, this.store.state);
+  }
+
+  /** @param {Drawn | null} drawn */
+  show(drawn) {
+    this.drawn = drawn;
+    const { title, ruler } = drawn?.subject ?? {};
+    this.ariaLabel = ruler ? `${title} of each optimizer against the ${ruler.noun}` : "No run yet";
+    this.#still.invalidate();
+    this.#moving.invalidate();
+  }
+
+  /**
+   * @param {Subject} subject
+   * @param {StepAxis} across
+   * @param {number} width
+   */
+  linesOf({ curves, ruler }, across, width) {
+    return linesOf(curves, ruler, across, Math.ceil(width / PIXELS_PER_COLUMN));
+  }
+
+  /** @returns {Drawn | null} */
+  layOut() {
+    const { state } = this.store;
+    const subject = this.subject(state);
+    if (!subject) return null;
+    const { ruler, log, tame, share, span } = subject;
+    const text = smallText();
+    const [left, top] = [4.2 * text, 0.4 * text];
+    const width = Math.max(this.clientWidth - left - 1.4 * text, 1);
+    const height = Math.max(this.clientHeight - top - 1.9 * text, 1);
+
+    const ticks = Math.max(2, width / (6 * text));
+    const across = stepAxis(ruler.end, state.view.logSteps, ticks, ruler.grain);
+    const lines = this.linesOf(subject, across, width);
+    const values = lines.flatMap(({ curve, rows }) =>
+      (curve.band ?? [curve.valueAt]).map((reading) => rows.map((row) => reading(row))),
+    );
+    const spanned = span ?? (tame ? tameValues(values, log) : values.flat());
+    const wanted = Math.max(2, Math.round(height / (3 * text)));
+    const up = (share ? shareAxis : valueAxis)(spanned, log, wanted);
+    return { subject, lines, across, up, box: { left, top, width, height } };
+  }
+
+  /** @param {PointerEvent} event */
+  #point(event) {
+    if (!this.drawn?.lines.length) return;
+    const { across, box, subject } = this.drawn;
+    const { curves, ruler, title, share } = subject;
+    const value = across.stepAt((pointIn(this, event)[0] - box.left) / box.width);
+    const tracks = curves.map(({ runner }) => runner.track);
+    const step = stepUnder(ruler, tracks, value);
+    if (event.buttons === 1) this.store.seek(step);
+    this.store.set(/** @type {Partial<S>} */ ({ hoverStep: step }));
+    const rows = curves.map((curve) => ({
+      name: curve.label ? [curve.label] : [swatch(curve.runner.colour), curve.runner.label],
+      value: readOut(curve, rowAt(curve, ruler.stepAt(curve.runner.track, value)), share),
+    }));
+    showTip(event, [`${title} at ${ruler.describe(value)}`], rows);
+  }
+}
+
+customElements.define("curve-chart", CurveChart);

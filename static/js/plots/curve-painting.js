@@ -1,0 +1,162 @@
+/** Paints a chart's axes, curves and cursor on a canvas. */
+
+/** @import { Axis, StepAxis } from "../core/axes.js" */
+/** @import { Curve, Line, Reading } from "../core/curves.js" */
+/** @import { Ruler } from "../core/rulers.js" */
+/** @import { Pair } from "../core/types.js" */
+/** @import { Common } from "../state.js" */
+import { rowAt, stepOfRow } from "../core/curves.js";
+import { INKS, isDashed, seriesColour } from "../core/palette.js";
+import { lastRow } from "../core/race.js";
+import { cursorAt } from "../core/rulers.js";
+import { drawMark, drawText } from "./marks.js";
+import { opacityOf } from "./paths.js";
+
+export const LINE_WIDTH = 2;
+const GAP = 5;
+/** A curve with more points than this has no beads. */
+const MOST_BEADS = 40;
+
+/**
+ * @typedef {object} Subject What a chart shows.
+ * @property {string} title
+ * @property {Curve[]} curves
+ * @property {Ruler} ruler
+ * @property {boolean} log
+ * @property {boolean} [tame] Whether a curve that blows up may leave the chart.
+ * @property {boolean} [share] Whether the values are shares, to be shown in per cent.
+ * @property {number[]} [span] The values for the axis to span, if not the curves' own.
+ * @property {number} [guide] A value to mark with a line.
+ * @property {string} [empty] What to say if there is no point to draw.
+ *
+ * @typedef {object} Drawn A subject, laid out.
+ * @property {Subject} subject
+ * @property {Line[]} lines
+ * @property {StepAxis} across
+ * @property {Axis} up
+ * @property {{left: number, top: number, width: number, height: number}} box
+ *
+ * @typedef {(context: CanvasRenderingContext2D, drawn: Drawn, state: Common) => void} Painter
+ */
+
+/** @type {(drawn: Drawn, value: number) => number} */
+const leftOf = ({ box, across }, value) => box.left + box.width * across.place(value);
+
+/** @type {(drawn: Drawn, value: number) => number} */
+const topOf = ({ box, up }, value) => box.top + box.height * (1 - up.place(value));
+
+/** @type {(drawn: Drawn, curve: Curve, reading: Reading, row: number) => Pair} */
+const pointOf = (drawn, curve, reading, row) => [
+  leftOf(drawn, drawn.subject.ruler.at(curve.runner.track, stepOfRow(curve, row))),
+  topOf(drawn, reading(row)),
+];
+
+/** @type {(points: Pair[]) => Path2D} */
+function pathThrough(points) {
+  const path = new Path2D();
+  for (const point of points) path.lineTo(...point);
+  return path;
+}
+
+/** @type {Painter} */
+export function paintAxes(context, drawn, { theme }) {
+  const { box, across, up, lines, subject } = drawn;
+  const { grid, muted, paper } = INKS[theme];
+  const [right, bottom] = [box.left + box.width, box.top + box.height];
+  context.font = context.font.replace(/^500 /, "");
+  Object.assign(context, { textAlign: "center", textBaseline: "middle" });
+  if (lines.every(({ rows }) => rows.length === 0)) {
+    /** @type {Pair} */
+    const middle = [right / 2, bottom / 2];
+    return drawText(context, subject.empty ?? "", middle, { fill: muted, rim: paper });
+  }
+  context.textBaseline = "top";
+  for (const { at, label } of across.ticks) {
+    const left = Math.round(box.left + box.width * at);
+    context.fillStyle = grid;
+    context.fillRect(left, box.top, 1, box.height);
+    context.fillStyle = muted;
+    context.fillText(label, left, bottom + GAP);
+  }
+  Object.assign(context, { textAlign: "right", textBaseline: "middle" });
+  for (const { at, label } of up.ticks) {
+    const top = Math.round(bottom - box.height * at);
+    context.fillStyle = grid;
+    context.fillRect(box.left, top, box.width, 1);
+    context.fillStyle = muted;
+    context.fillText(label, box.left - GAP, top);
+  }
+  const guide = subject.guide === undefined ? -1 : topOf(drawn, subject.guide);
+  if (guide < box.top || guide > bottom) return;
+  for (let left = box.left; left < right; left += 5) context.fillRect(left, guide - 0.5, 2, 1);
+}
+
+/** @type {Painter} */
+export function paintCurves(context, drawn, state) {
+  const { box, lines } = drawn;
+  const { paper, text } = INKS[state.theme];
+  context.save();
+  context.rect(box.left - GAP, box.top, box.width + 2 * GAP, box.height);
+  context.clip();
+  /** @type {(curve: Curve, opacity: number, width: number) => void} */
+  const ink = ({ runner, style }, opacity, width) => {
+    const colour = style === "limit" ? text : seriesColour(runner.colour, state.theme);
+    const globalAlpha = opacity * opacityOf(state, runner);
+    Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha });
+    context.lineWidth = width;
+  };
+  /** @type {(curve: Curve, reading: Reading, rows: number[]) => Pair[]} */
+  const points = (curve, reading, rows) => rows.map((row) => pointOf(drawn, curve, reading, row));
+
+  for (const { curve, rows, rawRows } of lines) {
+    ink(curve, 0.17, 1);
+    if (curve.band) {
+      const [low, high] = curve.band.map((edge) => points(curve, edge, rows));
+      context.fill(pathThrough([...low, ...high.reverse()]));
+    } else if (curve.rawAt) {
+      context.stroke(pathThrough(points(curve, curve.rawAt, rawRows)));
+    }
+  }
+  for (const { curve, rows } of lines) {
+    const { style, runner, valueAt } = curve;
+    const along = points(curve, valueAt, rows);
+    const minor = style === "aside" || style === "limit";
+    ink(curve, style === "aside" ? 0.45 : 1, minor ? 1.4 : LINE_WIDTH);
+    context.setLineDash(style === "limit" || (!style && isDashed(runner.colour)) ? [5, 3] : []);
+    context.stroke(pathThrough(along));
+    if (along.length > 1 && (style !== "beads" || along.length > MOST_BEADS)) continue;
+    const fill = String(context.fillStyle);
+    for (const at of along) drawMark(context, "dot", at, { fill, rim: paper, radius: 2.4 });
+  }
+  context.restore();
+}
+
+/** @type {Painter} */
+export function paintCursor(context, drawn, { race, position, hoverStep, theme }) {
+  const { box, lines, subject } = drawn;
+  if (lines.every(({ rows }) => rows.length === 0)) return;
+  const { paper, text, muted } = INKS[theme];
+  const right = box.left + box.width;
+  const tracks = lines.map(({ curve }) => curve.runner.track);
+  /** @type {(step: number) => number} */
+  const lineAt = (step) => Math.min(leftOf(drawn, cursorAt(subject.ruler, tracks, step)), right);
+
+  const now = Math.min(position, lastRow(race));
+  Object.assign(context, { fillStyle: paper, globalAlpha: 0.55 });
+  context.fillRect(lineAt(now), 0, right - lineAt(now) + 1, box.top + box.height);
+  context.globalAlpha = 1;
+
+  for (const at of hoverStep === null ? [now] : [now, hoverStep]) {
+    context.fillStyle = at === now ? text : muted;
+    context.fillRect(lineAt(at) - 0.5, box.top, 1, box.height);
+    for (const { curve } of lines) {
+      const row = rowAt(curve, Math.floor(at));
+      if (row < 0 || curve.style === "limit" || curve.style === "aside") continue;
+      const point = pointOf(drawn, curve, curve.valueAt, row);
+      if (!(point[1] >= box.top && point[1] <= box.top + box.height)) continue;
+      const colour = seriesColour(curve.runner.colour, theme);
+      const style = at === now ? { fill: colour, rim: paper } : { fill: paper, rim: colour };
+      drawMark(context, "dot", point, { ...style, radius: at === now ? 3.5 : 2 });
+    }
+  }
+}
