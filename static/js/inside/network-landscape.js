@@ -1,12 +1,277 @@
-/** @import { Cue } from "./types.js" */
+/** @import { Camera, Region } from "../core/types.js" */
+/** @import { Ground, Scene } from "../plots/scene.js" */
+/** @import { Entrant } from "./entrants.js" */
+/** @import { Cut, RunCue, Slice } from "./types.js" */
+import { HOME_CAMERA, orbit } from "../core/camera.js";
+import { brief, count } from "../core/numbers.js";
+import { centreOf, extentOf, zoom } from "../core/region.js";
+import { hasWebGL } from "../plots/raised-plot.js";
+import { button, iconButton, segmented, setPressed } from "../ui/buttons.js";
+import { h, setText } from "../ui/dom.js";
+import { hideTip, showTip } from "../ui/tip.js";
+import { entrantsOf } from "./entrants.js";
+import { helpOf, InsideView } from "./inside-view.js";
+import { onChange } from "./on-change.js";
+import { badge } from "./painter.js";
+import { isMoving, SliceFeed } from "./slice-feed.js";
+import { SliceContour, SliceRelief } from "./slice-plots.js";
+import { lossTable, lossText } from "./slice-table.js";
+import { accountOf, axesOf, confined, frameAt, groundOf, Route } from "./slices.js";
 
-export class NetworkLandscape extends HTMLElement {
-  /** @type {Cue | null} */
-  cue = null;
+const ZOOM = 1.5;
 
-  /** @param {Cue} cue */
-  show(cue) {
-    this.cue = cue;
+/** The width of the ground over its depth, in 3-D. */
+const ASPECT = 1.2;
+
+const PLANES = { pca: "Principal plane", random: "Random directions" };
+
+const HELP = [
+  "A network has too many parameters to draw, so this is its loss on one plane through them, with each optimizer’s path projected onto that plane.",
+  "The principal plane holds as much of the paths’ movement as any plane can: of all the paths, or of one. The percentages say how much lies along each axis.",
+  "Random directions are centred on one optimizer’s last weights, and scaled filter by filter to those weights. They show how sharp that minimum is, but almost none of the paths’ movement.",
+  "The true loss is the loss at the weights themselves. The slice’s is the loss at their shadow on the plane. Where the two differ, the picture is not what the optimizer met.",
+  "Scroll or pinch to zoom. Drag, or use the arrow keys, to pan the contour or turn the 3-D view. Each axis has its own scale.",
+];
+
+/**
+ * A plane through a network's loss landscape, with the training paths on it.
+ *
+ * @extends {InsideView<SliceFeed>}
+ */
+export class NetworkLandscape extends InsideView {
+  #contour = new SliceContour();
+  #relief = new SliceRelief();
+  #plane = h(
+    "select",
+    { "aria-label": "Plane", onchange: () => this.#choose() },
+    ...Object.entries(PLANES).map(([value, name]) => h("option", { value }, name)),
+  );
+  #anchor = h("select", { "aria-label": "Optimizer of the plane", onchange: () => this.#choose() });
+  #refresh = button("Refresh", () => this.feed.refresh(), {
+    title: "Slice again, through the paths as they are now",
+    hidden: true,
+  });
+  #flat = button("Contour", () => this.#setMode(false));
+  #raised = button("3-D", () => this.#setMode(true));
+  #note = h("p", { class: "hint", role: "status", hidden: true });
+  #losses = h("div", { class: "losses", role: "group", "aria-label": "Losses", tabindex: 0 });
+  #account = h("p", { class: "about" });
+  /** @type {Camera} */
+  #camera = HOME_CAMERA;
+  /** @type {{of: string, region: Region} | null} A part of one extent that has been zoomed to. */
+  #zoomed = null;
+  /** @type {boolean | undefined} */
+  #capable;
+  /** @type {{entrant: Entrant, route: Route, path: Slice["paths"][0] | undefined}[]} */
+  #walkers = [];
+  /** @type {{index: number, row: number} | null} */
+  #pointed = null;
+
+  /** @type {(slice: Slice, region: string) => Ground} */
+  #groundOf = onChange((slice, region) => groundOf(slice, JSON.parse(region)));
+  /** @type {(slice: Slice) => Route[]} By optimizer. */
+  #routesOf = onChange((slice) => {
+    /** @type {Route[]} */
+    const routes = [];
+    if (slice.plane === "exact") return routes;
+    for (const path of slice.paths) routes[path.optimizer] = new Route(path);
+    return routes;
+  });
+
+  constructor() {
+    super(SliceFeed, {
+      empty: "Train a network to see its loss landscape.",
+      loading: "Slicing the landscape…",
+      failed: "The landscape can’t be shown.",
+    });
+  }
+
+  /** @override */
+  build() {
+    const tools = h(
+      "div",
+      { class: "tools" },
+      iconButton("plus", "Zoom in", () => this.#zoom(1 / ZOOM)),
+      iconButton("minus", "Zoom out", () => this.#zoom(ZOOM)),
+      iconButton("home", "Reset the view", () => {
+        this.#zoomed = null;
+        this.#turn(HOME_CAMERA);
+      }),
+    );
+    this.body.replaceChildren(this.#contour, this.#relief, tools, this.#note);
+    super.build();
+    const cuts = h("div", { class: "cuts" }, this.#plane, this.#anchor, this.#refresh);
+    const modes = segmented("View", this.#flat, this.#raised);
+    const header = h("header", {}, cuts, modes, ...helpOf("About the landscape", HELP));
+    this.append(header, this.body, this.#losses, this.#account);
+    this.#contour.onlook = (region) => this.#look(region);
+    this.#contour.onpoint = (found, event) => this.#point(found, event);
+    this.#relief.onturn = (camera) => this.#turn(camera);
+    this.#setMode(false);
+  }
+
+  /** Goes from the contour to 3-D, or back. */
+  toggleMode() {
+    this.#setMode(Boolean(this.#relief.hidden));
+  }
+
+  /**
+   * @override
+   * @param {RunCue} cue
+   */
+  draw(cue) {
+    const slice = this.feed.picture?.slice;
+    if (!slice) return;
+    const exact = slice.plane === "exact";
+    const entrants = entrantsOf(cue);
+    const who = JSON.stringify(entrants);
+    const routes = this.#routesOf(slice);
+    for (const { index } of exact ? entrants : []) {
+      routes[index] ??= new Route();
+      routes[index].follow(cue.path(index), cue.reached[index]);
+    }
+    this.#walkers = entrants
+      .filter(({ index }) => routes[index]?.track.length > 0)
+      .map((entrant) => ({
+        entrant,
+        route: routes[entrant.index],
+        path: slice.paths.find(({ optimizer }) => optimizer === entrant.index),
+      }));
+
+    const region = JSON.stringify(this.#region(slice));
+    const rows = String(this.#walkers.map(({ route }) => route.track.length));
+    if (this.differs("scene", slice, region, who, rows, cue.dark, this.#camera)) {
+      const scene = this.#sceneOf(slice, this.#groundOf(slice, region), cue);
+      for (const plot of [this.#contour, this.#relief]) plot.show(scene);
+    }
+    const pointed = this.#pointed;
+    const hoverStep = (pointed && this.#walkers[pointed.index]?.route.stepAt(pointed.row)) ?? null;
+    for (const plot of [this.#contour, this.#relief])
+      plot.moveTo({ position: cue.step, hoverStep });
+
+    const columns = this.#walkers.flatMap(({ entrant, path }) =>
+      path ? { entrant, path, frame: frameAt(path.step, cue.step) } : [],
+    );
+    if (this.differs("losses", slice, who, String(columns.map(({ frame }) => frame)))) {
+      this.#losses.replaceChildren(lossTable(columns, exact));
+    }
+    setText(this.#account, accountOf(slice, cue.run.network.parameters));
+    this.#drawChoices(slice, cue);
+  }
+
+  /** @type {(slice: Slice, ground: Ground, cue: RunCue) => Scene} */
+  #sceneOf(slice, ground, { dark, run }) {
+    const trails = this.#walkers.map(({ entrant, route: { track, rowAt, stepAt } }) => ({
+      ...entrant,
+      track,
+      rowAt,
+      opacity: 1,
+      changes: run.spec.changes
+        .filter(
+          ({ optimizer, step }) => optimizer === entrant.index && step <= stepAt(track.length - 1),
+        )
+        .map(({ step }) => rowAt(step)),
+    }));
+    const first = trails.at(0)?.track;
+    return {
+      ground,
+      axes: axesOf(slice),
+      region: extentOf(ground),
+      aspect: ASPECT,
+      camera: this.#camera,
+      theme: dark ? "dark" : "light",
+      trails,
+      minima: [],
+      start: first ? [first.x[0], first.y[0]] : null,
+    };
+  }
+
+  /** @type {(slice: Slice, cue: RunCue) => void} */
+  #drawChoices(slice, { run }) {
+    const { plane, optimizer } = this.feed.cut;
+    const labels = run.results.map(({ label }) => label);
+    this.#plane.hidden = slice.plane === "exact";
+    this.#anchor.hidden = slice.plane === "exact" || labels.length < 2;
+    this.#refresh.hidden = !isMoving(run);
+    const chosen = optimizer === null && slice.plane === "random" ? slice.centre : null;
+    if (!this.differs("choices", plane, optimizer, chosen, JSON.stringify(labels))) return;
+    const best = chosen === null ? "the best" : `the best (${labels[chosen]})`;
+    const [word, any] = plane === "pca" ? ["of", "all paths"] : ["around", best];
+    this.#anchor.replaceChildren(
+      h("option", { value: "" }, `${word} ${any}`),
+      ...labels.map((label, value) => h("option", { value }, `${word} ${label}`)),
+    );
+    this.#anchor.value = String(optimizer ?? "");
+  }
+
+  #choose() {
+    const { value } = this.#anchor;
+    const plane = /** @type {Cut["plane"]} */ (this.#plane.value);
+    this.feed.choose({ plane, optimizer: value === "" ? null : Number(value) });
+  }
+
+  /** @param {boolean} wanted Whether to be in 3-D. */
+  #setMode(wanted) {
+    if (wanted) this.#capable ??= hasWebGL();
+    const raised = wanted && Boolean(this.#capable);
+    this.#note.hidden = raised === wanted;
+    setText(this.#note, raised === wanted ? "" : "The 3-D view needs WebGL, which is off here.");
+    [this.#contour.hidden, this.#relief.hidden] = [raised, !raised];
+    setPressed(this.#flat, !raised);
+    setPressed(this.#raised, raised);
+  }
+
+  /** @param {Slice} slice */
+  #region(slice) {
+    const extent = extentOf(slice);
+    return this.#zoomed?.of === JSON.stringify(extent) ? this.#zoomed.region : extent;
+  }
+
+  /** @param {Region} region */
+  #look(region) {
+    const slice = this.feed.picture?.slice;
+    if (!slice) return;
+    const extent = extentOf(slice);
+    this.#zoomed = { of: JSON.stringify(extent), region: confined(region, extent) };
+    this.render();
+  }
+
+  /** @param {Camera} camera */
+  #turn(camera) {
+    this.#camera = camera;
+    this.render();
+  }
+
+  /** @param {number} factor */
+  #zoom(factor) {
+    if (this.#contour.hidden) return this.#turn(orbit(this.#camera, 0, 0, Math.sqrt(factor)));
+    const region = this.#contour.scene?.region;
+    if (region) this.#look(zoom(region, factor, centreOf(region)));
+  }
+
+  /** @type {SliceContour["onpoint"]} */
+  #point(found, event) {
+    this.#pointed = found;
+    this.invalidate();
+    const axes = this.feed.picture?.slice.axes;
+    const walker = found && this.#walkers[found.index];
+    if (!walker || !axes) return hideTip();
+    const { entrant, route, path } = walker;
+    const step = route.stepAt(found.row);
+    const frame = path?.step.indexOf(step) ?? -1;
+    const values = [
+      [axes[0], brief(route.track.x[found.row])],
+      [axes[1], brief(route.track.y[found.row])],
+    ];
+    if (path && frame >= 0) {
+      values.push(["True loss", lossText(path.loss[frame])]);
+      values.push(["On the slice", lossText(path.slice[frame])]);
+    }
+    showTip(
+      event,
+      [badge(entrant), `${entrant.label}, step ${count(step)}`],
+      values.map(([name, value]) => ({ name: [name], value })),
+    );
   }
 }
 

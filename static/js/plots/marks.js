@@ -2,7 +2,7 @@
 
 /** @import { Pair } from "../core/types.js" */
 
-/** @typedef {{fill: string, rim: string, radius: number}} Style */
+/** @typedef {{fill: string, rim: string, radius: number, edge?: number}} Style The rim shows to half of `edge`. */
 
 /** @type {(corners: number, inner: number) => (path: Path2D, radius: number) => void} */
 const star = (corners, inner) => (path, radius) => {
@@ -18,6 +18,8 @@ const SHAPES = {
   dot: (path, radius) => path.arc(0, 0, radius, 0, 2 * Math.PI),
   diamond: star(2, 1),
   star: star(5, 0.45),
+  triangle: star(3, 0.5),
+  square: (path, radius) => path.rect(-0.75 * radius, -0.75 * radius, 1.5 * radius, 1.5 * radius),
   cross(path, radius) {
     const arms = new Path2D();
     arms.rect(-1.3 * radius, -0.3 * radius, 2.6 * radius, 0.6 * radius);
@@ -32,13 +34,13 @@ const SHAPES = {
  * @param {Pair} at
  * @param {Style} style
  */
-export function drawMark(context, shape, at, { fill, rim, radius }) {
+export function drawMark(context, shape, at, { fill, rim, radius, edge = 3.5 }) {
   const path = new Path2D();
   SHAPES[shape](path, radius);
   path.closePath();
   context.save();
   context.translate(...at);
-  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: 3.5, lineJoin: "round" });
+  Object.assign(context, { fillStyle: fill, strokeStyle: rim, lineWidth: edge, lineJoin: "round" });
   context.stroke(path);
   context.fill(path);
   context.restore();

@@ -1,0 +1,124 @@
+/** @import { Question } from "./feed.js" */
+/** @import { Cue, Data, Fit, RunCue } from "./types.js" */
+import { whenSettled } from "../core/pacing.js";
+import { Feed } from "./feed.js";
+
+/** @typedef {{id: string, data: Data, fits: (Fit | null)[]}} Picture */
+
+const REST_MS = 150;
+
+/** How many fits are remembered, so that a second playback asks for few of them again. */
+const REMEMBERED = 400;
+
+/**
+ * Each optimizer's step at the cursor.
+ *
+ * @type {(cue: RunCue) => number[]}
+ */
+const stepsOf = ({ step, reached }) => reached.map((last) => Math.min(step, last));
+
+/**
+ * Each optimizer's latest frame. The step at which one ended is a frame too.
+ *
+ * @type {(cue: RunCue) => number[]}
+ */
+export const framesOf = (cue) =>
+  stepsOf(cue).map((step, index) => {
+    const result = cue.run.results[index];
+    const ended = result && result.status !== "running" && step === result.steps;
+    return ended ? step : step - (step % cue.run.network.frame_every);
+  });
+
+/** @type {(fits: Picture["fits"], step: number) => number} */
+const distance = (fits, step) =>
+  fits.reduce((sum, fit) => sum + Math.abs((fit?.step ?? -1) - step), 0);
+
+/** Follows the cursor with frames while it moves, and with the exact step once it rests. */
+export class FitFeed extends Feed {
+  /** @type {Picture | null} It may be of an earlier run. */
+  picture = null;
+  /** @type {Data | null} */
+  #data = null;
+  /** @type {Map<string, Picture["fits"]>} By the steps that were wanted. */
+  #known = new Map();
+  #steps = "";
+  #resting = false;
+  #rest = whenSettled(() => {
+    this.#resting = true;
+    if (this.#steps) this.ask();
+  }, REST_MS);
+
+  /**
+   * @override
+   * @param {Cue | null} cue
+   */
+  update(cue) {
+    const steps = cue?.run ? `${cue.run.id} ${cue.step}` : "";
+    if (steps !== this.#steps) {
+      [this.#steps, this.#resting] = [steps, false];
+      this.#rest();
+    }
+    super.update(cue);
+  }
+
+  /** @override */
+  restart() {
+    this.#data = null;
+    this.#known.clear();
+  }
+
+  /**
+   * @override
+   * @param {RunCue} cue
+   * @returns {Question | null}
+   */
+  next(cue) {
+    if (!this.#data) return { route: "data", take: (data) => this.#keep(data) };
+    const [frames, steps] = [framesOf(cue), stepsOf(cue)];
+    const [framed, exact] = [frames, steps].map((wanted) => this.#known.get(String(wanted)));
+    const best = exact ?? framed;
+    if (best) this.#offer(best);
+    if (!best) return this.#question(frames, false);
+    const resting = this.#resting && !cue.playing;
+    return resting && !exact ? this.#question(steps, true) : null;
+  }
+
+  /** @param {Data} data */
+  #keep(data) {
+    this.#data = data;
+  }
+
+  /**
+   * @param {number[]} steps
+   * @param {boolean} exact
+   * @returns {Question}
+   */
+  #question(steps, exact) {
+    const key = String(steps);
+    return {
+      key,
+      route: `fit?step=${Math.max(0, ...steps)}${exact ? "&exact=true" : ""}`,
+      lasting: !exact,
+      take: ({ fits }) => {
+        this.#known.set(key, fits);
+        const [oldest] = this.#known.keys();
+        if (this.#known.size * fits.length > REMEMBERED) this.#known.delete(oldest);
+        this.#offer(fits);
+      },
+    };
+  }
+
+  /**
+   * Shows these fits, unless those on show are at least as near to the cursor.
+   *
+   * @param {Picture["fits"]} fits
+   */
+  #offer(fits) {
+    const { cue, picture } = this;
+    if (!cue || !this.#data) return;
+    const { id } = cue.run;
+    if (picture?.id === id && distance(picture.fits, cue.step) <= distance(fits, cue.step)) return;
+    this.picture = { id, data: this.#data, fits };
+    this.changed();
+  }
+}

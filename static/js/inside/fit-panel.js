@@ -1,0 +1,84 @@
+/** One optimizer's small multiple: a heading, a picture, and a classifier's mistakes. */
+
+/** @import { Network, Pair } from "../core/types.js" */
+/** @import { Entrant } from "./entrants.js" */
+/** @import { Painter } from "./painter.js" */
+/** @import { Fit } from "./types.js" */
+import { brief, count, percent } from "../core/numbers.js";
+import { button, setPressed } from "../ui/buttons.js";
+import { h } from "../ui/dom.js";
+import { FitPicture } from "./fit-picture.js";
+import { mistakesOf } from "./mistakes.js";
+import { badge } from "./painter.js";
+
+/**
+ * @typedef {Entrant & {fit: Fit | null}} Standing An optimizer at the cursor.
+ * @typedef {keyof typeof SHAPES} Parts
+ */
+
+/**
+ * What a panel may hold, with the least and the greatest width over height that suits it.
+ *
+ * @satisfies {Record<string, Pair>}
+ */
+export const SHAPES = { Both: [1.6, 2.2], Matrix: [1, 1], Mistakes: [0.8, 2.6] };
+
+/** In rem, between the picture and the mistakes. */
+const GAP = 0.5;
+
+/**
+ * An optimizer's colour and name, its score, and the step and loss of the fit on show.
+ *
+ * @param {Standing} standing
+ */
+export function headingOf(standing) {
+  const { fit, label, diverged } = standing;
+  const loss = brief(fit?.loss ?? Number.NaN, 3);
+  const scored = fit !== null && fit.accuracy !== null;
+  const when = fit ? `${diverged ? "diverged at" : "step"} ${count(fit.step)}` : "no steps yet";
+  return [
+    h("span", { class: "name" }, badge(standing), label),
+    h("b", { class: "score" }, scored ? percent(fit.accuracy) : loss),
+    h(
+      "span",
+      { class: diverged ? "detail out" : "detail" },
+      h("span", {}, when),
+      scored && h("span", {}, `loss ${loss}`),
+    ),
+  ];
+}
+
+export class FitPanel {
+  #picture = new FitPicture();
+  #aside = h("div", { class: "mistakes" });
+  #heading;
+
+  /** @param {() => void} toggle Enlarges the panel, or shrinks it again. */
+  constructor(toggle) {
+    this.#heading = button("", toggle, { class: "fit-heading" });
+    const pictures = h("div", { class: "fit-body" }, this.#picture, this.#aside);
+    this.root = h("section", { class: "fit-panel" }, this.#heading, pictures);
+  }
+
+  /**
+   * @param {Standing} standing
+   * @param {{painter: Painter, network: Network, parts: Parts, size: Pair, enlarged: boolean}} style
+   *   The size is in rem.
+   */
+  show(standing, { painter, network, parts, size, enlarged }) {
+    const { fit, label } = standing;
+    const [width, height] = size;
+    this.root.style.setProperty("--width", `${width}rem`);
+    this.root.style.setProperty("--height", `${height}rem`);
+    this.#heading.replaceChildren(...headingOf(standing));
+    this.#heading.title = enlarged ? "Show every optimizer" : `Enlarge ${label}`;
+    setPressed(this.#heading, enlarged);
+
+    this.#picture.hidden = parts === "Mistakes";
+    this.#picture.show(painter, fit ? [{ ...standing, fit }] : []);
+    this.#aside.hidden = parts === "Matrix";
+    const spare = parts === "Both" ? width - height - GAP : width;
+    const listed = fit && parts !== "Matrix" ? [mistakesOf(fit, network, [spare, height])] : [];
+    this.#aside.replaceChildren(...listed);
+  }
+}
