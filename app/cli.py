@@ -24,6 +24,48 @@ def _whole(low: int, high: int) -> Callable[[str], int]:
     return convert
 
 
+def _add_data_dir(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--data-dir",
+        default=Config().data_dir,
+        type=Path,
+        help="for stored runs and data sets (%(default)s)",
+    )
+
+
+def _add_table_flags(add: argparse.ArgumentParser) -> None:
+    flag = add.add_argument
+    flag("file", metavar="FILE", help="a CSV, TSV or xlsx file, or - for standard input")
+    flag("--target", metavar="COLUMN", help="the column to predict (the last)")
+    flag("--task", choices=("classification", "regression"), help="(judged from the target)")
+    flag("--name", help="the table's title (the file's name)")
+    for name, meaning in (("ignore", "leave out"), ("categorical", "read as labels")):
+        text = f"a column to {meaning}; may be repeated"
+        flag(f"--{name}", action="append", metavar="COLUMN", help=text)
+    flag("--sheet", help="of a workbook (the largest)")
+    flag("--header", type=_whole(0, 2**20), metavar="ROW", help="the row of names; 0 for none")
+    flag("--decimal", choices=("point", "comma"), help="where 1,234 leaves it open")
+    flag("--dates", choices=("day_first", "month_first"), help="where 1/2/2024 leaves it open")
+    flag("--strays", choices=("refuse", "missing"), help="words among numbers (refuse)")
+    flag("--ragged", choices=("refuse", "skip"), help="rows of the wrong length (refuse)")
+
+
+def _add_data_commands(data: argparse.ArgumentParser) -> None:
+    data.set_defaults(command=_data)
+    actions = data.add_subparsers(required=True, dest="action", metavar="ACTION")
+
+    def action(name: str, text: str) -> argparse.ArgumentParser:
+        parser = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
+        _add_data_dir(parser)
+        return parser
+
+    action("list", "list the data sets")
+    _add_table_flags(action("add", "store a table of your own, and print its id"))
+    flag = action("fetch", "download an image set").add_argument
+    flag("dataset", choices=("mnist", "fashion_mnist"))
+    flag("--mirror", metavar="URL", help="a folder that serves the four .gz files")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("optiplay", description="An optimizer playground.")
     parser.add_argument("--version", action="version", version=version("optiplay"))
@@ -35,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     default, flag = Config(), serve.add_argument
     flag("--host", default=default.host, help="the address to listen on (%(default)s)")
     flag("--port", default=default.port, type=_whole(0, 65535), help="0 picks one (%(default)s)")
-    flag("--data-dir", default=default.data_dir, type=Path, help="for stored runs (%(default)s)")
+    _add_data_dir(serve)
     flag("--device", default=default.device, choices=_DEVICES, help="for runs that name none")
     flag("--workers", default=default.workers, type=_whole(1, 256), help="processes (%(default)s)")
     flag(
@@ -52,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     flag = run.add_argument
     flag("spec", metavar="SPEC", help="a JSON file, or - for standard input")
     flag("--device", choices=_DEVICES, help="overrides the spec's")
+    _add_data_dir(run)
     flag(
         "-o",
         "--output",
@@ -61,6 +104,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write every row to a .csv, .json or standalone .html file; may be repeated",
     )
+
+    data = commands.add_parser("data", help="list, add and fetch data sets", allow_abbrev=False)
+    _add_data_commands(data)
     return parser
 
 
@@ -96,10 +142,17 @@ def _run(args: argparse.Namespace) -> None:
     run_file(args.spec, args.device, args.output)
 
 
+def _data(args: argparse.Namespace) -> None:
+    from .data_commands import perform
+
+    perform(args)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
+    os.environ["OPTIPLAY_DATA_DIR"] = str(args.data_dir.absolute())
     try:
         args.command(args)
     except KeyboardInterrupt:

@@ -39,13 +39,18 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
+def _default_data_dir() -> Path:
+    # As engine.data.data_folder, which cannot be imported without torch.
+    return Path(os.environ.get("OPTIPLAY_DATA_DIR") or user_data_path("optiplay", appauthor=False))
+
+
 @dataclass(frozen=True)
 class Config:
     """The flags of `optiplay serve`."""
 
     host: str = "127.0.0.1"
     port: int = 8000
-    data_dir: Path = field(default_factory=lambda: user_data_path("optiplay", appauthor=False))
+    data_dir: Path = field(default_factory=_default_data_dir)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     workers: int = field(default_factory=lambda: min(usable_cpus(), 4))
     allow_host: Sequence[str] = ()

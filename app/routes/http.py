@@ -45,18 +45,23 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(to_json(value), status, media_type="application/json")
 
 
+async def read_body(request: Request, limit: int) -> bytes:
+    """The body, or a 413 as soon as it passes `limit` bytes."""
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > limit:
+            raise HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
+    return b"".join(chunks)
+
+
 class _JsonRequest(Request):
     """A request whose JSON body has been read by our rules."""
 
     async def read(self) -> None:
-        chunks, size = [], 0
-        async for chunk in self.stream():
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > MAX_BODY:
-                raise HTTPException(413, f"The body is over the limit of {MAX_BODY:,} bytes.")
-        self._body = b"".join(chunks)
-        if not size:
+        self._body = await read_body(self, MAX_BODY)
+        if not self._body:
             return
         kind = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         if kind != "application/json":
@@ -78,15 +83,14 @@ class _JsonRoute(APIRoute):
         return read_then_handle
 
 
-def api_router(prefix: str, tag: str) -> APIRouter:
-    """A router under `/api`."""
+def api_router(prefix: str, tag: str, *, raw: bool = False) -> APIRouter:
+    """A router under `/api`. Its bodies are JSON, unless its routes read them `raw` themselves."""
     responses: dict[int | str, dict[str, Any]] = {
         422: {"model": Invalid, "description": "Bad input, with each field and its fault"},
         "4XX": {"model": Refused, "description": "Refused, with the reason"},
     }
-    return APIRouter(
-        prefix=f"/api{prefix}", tags=[tag], route_class=_JsonRoute, responses=responses
-    )
+    route = APIRoute if raw else _JsonRoute
+    return APIRouter(prefix=f"/api{prefix}", tags=[tag], route_class=route, responses=responses)
 
 
 def _request_faults(error: ValidationException) -> list[dict[str, Any]]:

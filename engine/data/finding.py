@@ -5,6 +5,7 @@ from .bundled import BUNDLED
 from .generated import GENERATED
 from .images import IMAGES
 from .source import DataError, Dataset, Source
+from .tables.stored import StoredTable, is_table_id, stored_tables
 
 BUILT_IN: dict[str, Dataset] = {d.source.id: d for d in (*GENERATED, *BUNDLED, *IMAGES)}
 
@@ -13,6 +14,8 @@ def find(dataset: str) -> Dataset:
     """The data set with this id, which may be missing its files."""
     if dataset in BUILT_IN:
         return BUILT_IN[dataset]
+    if is_table_id(dataset):
+        return StoredTable(dataset)
     raise DataError(f"Unknown data set {dataset!r:.60}. {suggestion(dataset, BUILT_IN)}")
 
 
@@ -22,3 +25,8 @@ def describe(dataset: str) -> Source:
     if hint := found.missing():
         raise DataError(hint)
     return found.source
+
+
+def every_dataset() -> list[Dataset]:
+    """The built-in sets, and then the stored tables."""
+    return [*BUILT_IN.values(), *stored_tables()]

@@ -1,0 +1,120 @@
+"""The data sets that networks train on, and the uploading of tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import HTTPException, Query, Request, Response
+
+from ...engine.data import DataError, Source
+from ...engine.data.finding import BUILT_IN, every_dataset, find
+from ...engine.data.source import Dataset
+from ...engine.data.tables.building import add_table, preview
+from ...engine.data.tables.options import MAX_BYTES, Options
+from ...engine.data.tables.stored import StoredTable, is_table_id, table_path
+from ...engine.data.tables.workbook import is_workbook
+from ...engine.settings import refusal
+from ..services import Services, Using
+from ..workers import WorkerError
+from .http import api_router, json_response, read_body
+
+router = api_router("", "data sets", raw=True)
+
+Result = TypeVar("Result")
+
+_SMALL = 2**16
+"""Bytes of text that are read too quickly to hold up the other threads of this process."""
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetEntry(Source):
+    """A data set. If it is not `available`, `hint` says how to get it.
+
+    For a table, `features` are the columns that are used, and `notes` say how it was read.
+    """
+
+    available: bool
+    hint: str | None
+    features: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _entry(dataset: Dataset) -> DatasetEntry:
+    hint, facts = dataset.missing(), vars(dataset.source)
+    if isinstance(dataset, StoredTable):
+        facts = facts | {"features": tuple(dataset.facts.features), "notes": dataset.facts.notes}
+    return DatasetEntry(**facts, available=hint is None, hint=hint)
+
+
+async def _read(
+    reader: Callable[[bytes, Options], Result],
+    request: Request,
+    options: Options,
+    services: Services,
+) -> Result:
+    data = await read_body(request, MAX_BYTES)
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        message = "Send the file itself as the body and not in a form: curl --data-binary @FILE."
+        raise refusal((), message, "content_type")
+    quick = len(data) <= _SMALL and not is_workbook(data)
+    try:
+        return await services.compute(reader, data, options, here=quick)
+    except WorkerError:
+        raise HTTPException(413, "The server ran out of memory reading this table.") from None
+
+
+def _unwritable(error: OSError) -> HTTPException:
+    return HTTPException(507, f"The data folder cannot be used: {error.strerror}.")
+
+
+@router.get("/datasets")
+def list_datasets() -> list[DatasetEntry]:
+    """The built-in data sets, and then the uploaded tables."""
+    return [_entry(dataset) for dataset in every_dataset()]
+
+
+@router.post("/datasets", status_code=201, openapi_extra=_FILE_BODY)
+async def upload_table(
+    request: Request, options: Annotated[Options, Query()], services: Using
+) -> DatasetEntry:
+    """Store a table. The body is a CSV, TSV or xlsx file, and `id` serves as a spec's `dataset`."""
+    try:
+        return _entry(await _read(add_table, request, options, services))
+    except DataError as error:
+        raise refusal((error.field,) if error.field else (), str(error), "table") from None
+    except OSError as error:
+        raise _unwritable(error) from None
+
+
+@router.post("/preview/table", include_in_schema=False)
+async def preview_table(
+    request: Request, options: Annotated[Options, Query()], services: Using
+) -> Response:
+    """How a table would be read, or why it would not. Nothing is stored."""
+    return json_response(await _read(preview, request, options, services))
+
+
+@router.get("/datasets/{dataset_id}")
+def get_dataset(dataset_id: str) -> DatasetEntry:
+    """One data set."""
+    try:
+        return _entry(find(dataset_id))
+    except DataError as error:
+        raise HTTPException(404, str(error)) from None
+
+
+@router.delete("/datasets/{dataset_id}", status_code=204)
+def delete_table(dataset_id: str, services: Using) -> None:
+    """Remove an uploaded table that no stored run uses."""
+    if dataset_id in BUILT_IN:
+        raise HTTPException(409, f"{dataset_id} is built in, and cannot be removed.")
+    if not (is_table_id(dataset_id) and table_path(dataset_id).exists()):
+        raise HTTPException(404, f"There is no table {dataset_id[:40]!r}.")
+    if services.store.uses(dataset_id):
+        raise HTTPException(409, "A stored run uses this table. Delete the run in History first.")
+    try:
+        table_path(dataset_id).unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(error) from None

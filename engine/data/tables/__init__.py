@@ -1,0 +1,1 @@
+"""The user's own tables. A file goes through cells → layout → columns → building → stored."""

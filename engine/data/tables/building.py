@@ -1,0 +1,241 @@
+"""From a file to a table that can be trained on, with notes on all that was decided."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..source import DataError, Task
+from .cells import Grid, text_cells
+from .columns import Column, as_labels, read_columns
+from .layout import label, lay_out
+from .options import MAX_BYTES, MAX_CATEGORIES, MAX_INPUTS, MAX_VALUES, Options
+from .stored import Facts, StoredTable, Table, store
+from .wording import counted, listed, quoted, rows_named
+from .workbook import is_workbook, sheet_cells
+
+_FEW_CLASSES = 20
+_PREVIEW_ROWS = 8
+_LEFT_OUT = {
+    "id": "Left out as row numbers or ids",
+    "text": "Left out as free text or ids, with too many different values",
+    "empty": "Left out as empty",
+}
+
+
+def _named(names: list[str], wanted: str, option: str) -> str:
+    loose = {name.casefold(): name for name in names}
+    if found := label(wanted) if label(wanted) in names else loose.get(label(wanted).casefold()):
+        return found
+    close = get_close_matches(wanted[:200].casefold(), loose, n=1, cutoff=0.7)
+    advice = f"The columns are {listed(map(quoted, names))}."
+    advice = f"Did you mean {quoted(loose[close[0]])}?" if close else advice
+    raise DataError(f"There is no column {quoted(wanted)}. {advice}", option)
+
+
+def _all_named(names: list[str], wanted: list[str], option: str) -> set[str]:
+    parts = (p for w in wanted for p in ([w] if label(w) in names else w.split(",")) if p)
+    return {_named(names, part, option) for part in parts}
+
+
+def _task(target: Column) -> Task:
+    if target.labels:
+        return "classification"
+    known = target.values[~np.isnan(target.values)]
+    few = len(np.unique(known)) <= max(2, min(_FEW_CLASSES, len(known) / 2))
+    return "classification" if few and (known % 1 == 0).all() else "regression"
+
+
+def _as_classes(target: Column) -> Column:
+    if target.kind == "date":
+        target = as_labels(target.name, target.cells)
+    elif not target.labels:
+        known = np.unique(target.values[~np.isnan(target.values)]) + 0.0  # No class "-0".
+        places = np.where(np.isnan(target.values), np.nan, np.searchsorted(known, target.values))
+        target = replace(target, values=places, labels=tuple(map(label, known.tolist())))
+    name, count = quoted(target.name), len(target.labels)
+    if count > MAX_CATEGORIES:
+        other = "regression" if target.kind in ("number", "id") else "another target"
+        message = f"{name} has {count:,} different values; at most {MAX_CATEGORIES} can be classes."
+        raise DataError(f"{message} Choose {other}.", "target")
+    if count < 2:
+        raise DataError(f"{name} has only one value, so there is nothing to predict.", "target")
+    return target
+
+
+def _names(columns: list[Column]) -> str:
+    return listed(quoted(column.name) for column in columns)
+
+
+def _input_notes(inputs: list[Column], kept: NDArray[np.bool_]) -> Iterator[str]:
+    numeric, categories = ([c for c in inputs if bool(c.labels) == kind] for kind in (False, True))
+    for unit in dict.fromkeys(column.unit for column in numeric if column.unit):
+        done = "Percentages became fractions" if unit == "%" else f"The unit {unit} was dropped"
+        yield f"{done} in {_names([column for column in numeric if column.unit == unit])}."
+    if dated := [column for column in numeric if column.kind == "date"]:
+        yield f"Dates became a count of days in {_names(dated)}."
+    if categories:
+        sizes = listed(f"{quoted(column.name)} ({len(column.labels)})" for column in categories)
+        yield f"Each label has its own input of 0 or 1 in {sizes}."
+    outcomes = ("get the training rows' mean", "are 0 in all the column's inputs")
+    for group, outcome in zip((numeric, categories), outcomes, strict=True):
+        gaps = {column.name: int(np.isnan(column.values[kept]).sum()) for column in group}
+        if where := listed(f"{n:,} in {quoted(name)}" for name, n in gaps.items() if n):
+            yield f"Missing cells {outcome}: {where}."
+    if not any(np.isnan(column.values[kept]).any() for column in inputs):
+        yield "No input has a missing cell."
+    if numeric:
+        yield "Numbers are scaled to mean 0 and deviation 1, judged on the training rows alone."
+
+
+def _grid(data: bytes, sheet: str | None) -> Grid:
+    if len(data) > MAX_BYTES:
+        raise DataError(f"A table may be at most {MAX_BYTES:,} bytes.", "")
+    if is_workbook(data):
+        return sheet_cells(data, sheet)
+    if sheet is not None:
+        raise DataError("Only an xlsx file has sheets.", "sheet")
+    return text_cells(data)
+
+
+class _Draft:
+    """A table whose columns are known, though it may yet be refused."""
+
+    def __init__(self, grid: Grid, options: Options) -> None:
+        self.layout = layout = lay_out(grid, options)
+        self._title = label(options.name or "") or "Table"
+        if len(layout.names) < 2:
+            message = "Only one column was found. Separate them by commas, semicolons or tabs."
+            raise DataError(message, "")
+        self.ignored = _all_named(layout.names, options.ignore, "ignore")
+        categorical = _all_named(layout.names, options.categorical, "categorical")
+        self.columns = read_columns(layout, options, grid.separator, categorical)
+        if options.target is None:
+            filled = [c for c in self.columns if c.kind != "empty" and c.name not in self.ignored]
+            self.target = (filled or self.columns)[-1]
+        else:
+            self.target = self.columns[
+                layout.names.index(_named(layout.names, options.target, "target"))
+            ]
+        self.task = options.task or _task(self.target)
+        self._others = [
+            c for c in self.columns if c is not self.target and c.name not in self.ignored
+        ]
+        self.inputs = [column for column in self._others if column.usable]
+
+    def _checked_target(self) -> Column:
+        target, name = self.target, quoted(self.target.name)
+        if target.name in self.ignored:
+            raise DataError(f"{name} is the target, so it cannot be left out.", "ignore")
+        if target.kind == "empty":
+            raise DataError(f"The target {name} is empty.", "target")
+        if self.task == "classification":
+            return _as_classes(target)
+        if target.labels:
+            first = int(np.argmin(np.isnan(target.values)))
+            where = f"row {self.layout.numbers[first]} has {quoted(target.cells[first])}"
+            raise DataError(f"Regression needs numbers, but {name} holds labels: {where}.", "task")
+        return target
+
+    def _notes(self, target: Column, kept: NDArray[np.bool_]) -> Iterator[str]:
+        yield from self.layout.notes
+        used = [*self.inputs, target]
+        if any(column.mark == "comma" for column in used):
+            yield "Commas in numbers were read as decimal marks."
+        for kind, done in _LEFT_OUT.items():
+            if unused := [column for column in self._others if column.kind == kind]:
+                yield f"{done}: {_names(unused)}."
+        if dropped := [self.layout.numbers[k] for k in np.flatnonzero(~kept)]:
+            yield f"Dropped {counted(len(dropped), 'row')} with no target: {rows_named(dropped)}."
+        for column in used:
+            yield from column.notes
+        yield from _input_notes(self.inputs, kept)
+        if target.labels:
+            classes = f"{len(target.labels)} classes: {listed(map(quoted, target.labels))}"
+            yield f"The target {quoted(target.name)} has {classes}."
+        else:
+            unit = {"%": ", as a fraction,"}.get(target.unit, "")
+            unit = ", as a count of days," if target.kind == "date" else unit
+            yield f"The target {quoted(target.name)}{unit} is scaled to mean 0 and deviation 1."
+
+    def table(self) -> Table:
+        for column in (self.target, *self.inputs):
+            if column.fault:
+                raise column.fault
+        target = self._checked_target()
+        if not self.inputs:
+            message = "No column is left to learn from: each is left out, empty, an id or text."
+            raise DataError(message, "ignore")
+        kept = ~np.isnan(target.values)
+        facts = Facts(
+            title=self._title,
+            rows=int(kept.sum()),
+            features={column.name: column.labels for column in self.inputs},
+            target=target.name,
+            classes=target.labels,
+            notes=tuple(self._notes(target, kept)),
+        )
+        if (inputs := len(facts.input_names)) > MAX_INPUTS or inputs * facts.rows > MAX_VALUES:
+            raise DataError(
+                f"With an input for each label, there are {inputs:,} inputs in {facts.rows:,} "
+                f"rows. The limits are {MAX_INPUTS:,} inputs and {MAX_VALUES:,} values in all. "
+                "Leave out some columns.",
+                "ignore",
+            )
+        x = np.stack([column.values[kept] for column in self.inputs], axis=1)
+        return Table(facts, x, target.values[kept])
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Rows form no cycles, yet the collector would walk them, and all of torch, over and over."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_uncollected()
+def read_table(data: bytes, options: Options) -> Table:
+    """The table in a CSV, TSV or xlsx file. Raises `DataError`."""
+    return _Draft(_grid(data, options.sheet), options).table()
+
+
+def add_table(data: bytes, options: Options) -> StoredTable:
+    """Read a file, and keep its table in the data folder."""
+    return StoredTable(store(read_table(data, options)))
+
+
+@_uncollected()
+def preview(data: bytes, options: Options) -> dict[str, Any]:
+    """As much as can be told of a file. If `read_table` would refuse it, `fault` says why."""
+    seen: dict[str, Any] = {"sheets": (), "columns": [], "notes": (), "fault": None}
+    try:
+        grid = _grid(data, options.sheet)
+        seen |= {"sheets": grid.sheets, "sheet": grid.sheet}
+        draft = _Draft(grid, options)
+        seen |= {"target": draft.target.name, "task": draft.task}
+        seen["numbers"] = draft.layout.numbers[:_PREVIEW_ROWS]
+        seen["columns"] = [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "labels": len(column.labels),
+                "usable": column.usable,
+                "cells": [label(cell)[:100] for cell in column.cells[:_PREVIEW_ROWS]],
+            }
+            for column in draft.columns
+        ]
+        facts = draft.table().facts
+        seen |= {"rows": facts.rows, "inputs": len(facts.input_names), "notes": facts.notes}
+    except DataError as error:
+        seen["fault"] = {"field": error.field, "msg": str(error)}
+    return seen

@@ -1,0 +1,173 @@
+"""What each column holds: numbers, dates or labels, or nothing that can be learned from."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from math import nan
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...blocks import Floats
+from ..source import DataError
+from .cells import Cell
+from .dates import date, dates
+from .layout import Layout, label
+from .numbers import NO_LABEL, Figures, figures
+from .options import MAX_CATEGORIES, Mark, Options
+from .wording import counted, quoted, rows_named
+
+Kind = Literal["number", "date", "category", "text", "id", "empty"]
+
+_ID = re.compile(r"(?i:(.*[ _.-])?id|index|row|no\.?|nr\.?|#|unnamed: 0)|.*[a-z](Id|ID)")
+_FEW = 10
+
+
+@dataclass
+class Column:
+    name: str
+    cells: Sequence[Cell]
+    kind: Kind
+    values: Floats
+    """Numbers, days, or positions in `labels`; NaN where the cell is missing."""
+    labels: tuple[str, ...] = ()
+    unit: str = ""
+    mark: Mark | None = None
+    notes: list[str] = field(default_factory=list)
+    fault: DataError | None = None
+    """Why it cannot be used as it is. That only matters if it is used."""
+
+    @property
+    def usable(self) -> bool:
+        return self.kind in ("number", "date", "category")
+
+
+def as_labels(name: str, cells: Sequence[Cell], wanted: bool = False) -> Column:
+    """A column of categories; or, unless they are `wanted`, of text if it seldom repeats."""
+    texts = {cell: label(cell) for cell in set(cells)}
+    labels = tuple(sorted(set(texts.values()) - NO_LABEL))
+    places = {text: place for place, text in enumerate(labels)}
+    values = np.array([places.get(texts[cell], nan) for cell in cells], np.float64)
+    count, known = len(labels), int((~np.isnan(values)).sum())
+    seldom = count > MAX_CATEGORIES or count > max(_FEW, known / 2) or count == known > 4
+    column = Column(name, cells, "text" if seldom and not wanted else "category", values, labels)
+    if wanted and count > MAX_CATEGORIES:
+        message = f"{quoted(name)} has {count:,} different labels; the limit is {MAX_CATEGORIES}."
+        column.fault = DataError(message, "categorical")
+    folded = {text.casefold(): text for text in labels}
+    if twin := next((text for text in labels if folded[text.casefold()] != text), None):
+        pair = f"{quoted(twin)} and {quoted(folded[twin.casefold()])}"
+        column.notes.append(f"In {quoted(name)}, {pair} count as different labels.")
+    return column
+
+
+def _is_most(values: Floats, missing: NDArray[np.bool_]) -> bool:
+    return bool(2 * (~np.isnan(values)).sum() > (~missing).sum())
+
+
+class _Reader:
+    def __init__(self, layout: Layout, options: Options, mark: Mark | None) -> None:
+        self._layout, self._options, self._mark = layout, options, mark
+
+    def _at(self, column: Column, index: int) -> str:
+        where = f"Row {self._layout.numbers[index]}, column {quoted(column.name)}"
+        return f"{where}: {quoted(label(column.cells[index]))}"
+
+    def _numbers(self, name: str, cells: Sequence[Cell], read: Figures) -> Column:
+        mark = read.mark or self._mark
+        values = read.comma if mark == "comma" else read.point
+        column = Column(name, cells, "number", values, unit=read.unit, mark=read.mark)
+        if (open_ := np.flatnonzero(np.abs(read.point - read.comma) > 0)).size:
+            column.mark = mark
+            if mark is None:
+                k = open_[0]
+                column.fault = DataError(
+                    f"{self._at(column, k)} is {read.point[k]:.12g} if the decimal mark is a "
+                    f"point, and {read.comma[k]:.12g} if it is a comma. Set decimal to point or "
+                    "comma.",
+                    "decimal",
+                )
+        return column
+
+    def _dates(self, name: str, cells: Sequence[Cell]) -> Column:
+        day_first, month_first = dates(cells)
+        lead = int(np.isnan(month_first).sum() - np.isnan(day_first).sum())
+        by_day = lead > 0 or (lead == 0 and self._options.dates != "month_first")
+        column = Column(name, cells, "date", day_first if by_day else month_first)
+        open_ = np.flatnonzero(np.abs(day_first - month_first) > 0)
+        if open_.size and not lead and not self._options.dates:
+            column.fault = DataError(
+                f"{self._at(column, open_[0])} may have the day or the month first. "
+                "Set dates to day_first or month_first.",
+                "dates",
+            )
+        return column
+
+    def _without_strays(self, column: Column, missing: NDArray[np.bool_]) -> Column:
+        """Deals with the cells that are neither missing nor of the column's kind."""
+        strays = np.flatnonzero(np.isnan(column.values) & ~missing)
+        if not strays.size:
+            return column
+        words = Counter(column.cells[k] for k in strays.tolist())
+        if len(words) > _FEW and strays.size > (~missing).sum() / 5 and not column.unit:
+            return as_labels(column.name, column.cells)  # Codes, of which many happen to be digits.
+        if self._options.strays == "missing":
+            where = rows_named([self._layout.numbers[k] for k in strays])
+            column.notes.append(f"In {quoted(column.name)}, stray text in {where} is missing.")
+            return column
+        if min(words.values()) > 2 and len(set(column.cells)) <= _FEW:
+            return as_labels(column.name, column.cells)  # As in 0, 1, 2, 3+.
+        unit = f" in {column.unit}" if column.unit else ""
+        more = f" (nor are {counted(strays.size - 1, 'more cell')})" if strays.size > 2 else ""
+        column.fault = column.fault or DataError(
+            f"{self._at(column, strays[0])} is not a {column.kind}{unit} like the rest{more}. "
+            "Correct it, leave the column out, read it as labels, or set strays to missing.",
+            "strays",
+        )
+        return column
+
+    def _is_id(self, column: Column) -> bool:
+        values = column.values
+        if column.name in self._layout.unnamed and len(self._layout.unnamed) == 1:
+            named = column.name == self._layout.names[0]  # As pandas and R write their index.
+        else:
+            named = bool(_ID.fullmatch(column.name))
+        return named and bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
+
+    def column(self, name: str, cells: Sequence[Cell], read: Figures) -> Column:
+        known = np.flatnonzero(~read.missing)
+        if not known.size:
+            return Column(name, cells, "empty", read.point)
+        sample = known[:: len(known) // 50 + 1]
+        if _is_most(np.fmax(read.point, read.comma), read.missing):
+            column = self._without_strays(self._numbers(name, cells, read), read.missing)
+        elif 2 * sum(date(cells[k]) is not None for k in sample) > len(sample):
+            column = self._without_strays(self._dates(name, cells), read.missing)
+        else:
+            return as_labels(name, cells)
+        if column.kind == "number" and self._is_id(column):
+            column.kind = "id"
+        return column
+
+
+def _file_mark(read: list[Figures], separator: str) -> Mark | None:
+    """The decimal mark for columns that do not show their own."""
+    shown = {f.mark for f in read if f.mark and _is_most(np.fmax(f.point, f.comma), f.missing)}
+    if len(shown) == 1:
+        return shown.pop()
+    # Between commas or spaces, 1.234 is a fraction. Only a quoted "1,234" raises a doubt.
+    doubt = any((np.abs(f.point) > np.abs(f.comma)).any() for f in read)
+    return "point" if separator in (",", " ") and not shown and not doubt else None
+
+
+def read_columns(
+    layout: Layout, options: Options, separator: str, categorical: Collection[str]
+) -> list[Column]:
+    read = [figures(cells) for cells in layout.columns]
+    reader = _Reader(layout, options, options.decimal or _file_mark(read, separator))
+    return [
+        as_labels(name, cells, True) if name in categorical else reader.column(name, cells, found)
+        for name, cells, found in zip(layout.names, layout.columns, read, strict=True)
+    ]

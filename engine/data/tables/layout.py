@@ -1,0 +1,245 @@
+"""Finding the table among a file's rows: its header, and the titles and footers around it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+from statistics import median_low
+from typing import NamedTuple
+
+from ..source import DataError
+from .cells import Cell, Grid, too_large
+from .dates import date
+from .numbers import NO_NUMBER, figure
+from .options import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, Options
+from .wording import counted, quoted, rows_named
+
+_SAMPLE_ROWS = 100
+_LONGEST_NAME = 200
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|average|mean|summe|gesamt|totale|totaal|suma|итого|合計|合计):?",
+    re.IGNORECASE,
+)
+_RULE = re.compile(r":?[-=]{3,}:?")
+
+Row = list[Cell]
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    columns: list[Sequence[Cell]]
+    numbers: list[int]
+    """Each row's number in the file."""
+    unnamed: set[str]
+    """The names that were made up."""
+    notes: list[str]
+
+
+def label(cell: Cell) -> str:
+    """A cell as text, spelled one way."""
+    if not isinstance(cell, str):
+        return f"{cell:.15g}"
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def _filled(row: Row) -> list[str]:
+    return [text for text in map(label, row) if text]
+
+
+def _is_value(cell: Cell) -> bool:
+    return bool(figure(cell) or date(cell))
+
+
+class _Body:
+    """What the rows of data look like, judged some way into the file."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        sample = rows[:_SAMPLE_ROWS]
+        self.filled = median_low(len(_filled(row)) for row in sample[len(sample) // 3 :])
+        sample = [row for row in sample if 2 * len(_filled(row)) > self.filled]
+        self._columns = list(zip_longest(*sample[len(sample) // 2 :], fillvalue=""))
+        self.numeric = [k for k, cells in enumerate(self._columns) if self._is_numeric(cells)]
+
+    @staticmethod
+    def _is_numeric(cells: Sequence[Cell]) -> bool:
+        known = [cell for cell in cells if label(cell) not in NO_NUMBER]
+        return bool(known) and 2 * sum(map(_is_value, known)) >= len(known)
+
+    def _over_numbers(self, row: Row) -> Row:
+        return [row[k] for k in self.numeric if k < len(row) and label(row[k]) not in NO_NUMBER]
+
+    def has_values(self, row: Row) -> bool:
+        return any(map(_is_value, self._over_numbers(row)))
+
+    def words(self, row: Row) -> int:
+        """The different words that this row has where the data has numbers."""
+        return len({cell for cell in self._over_numbers(row) if not _is_value(cell)})
+
+    def counts_up(self, row: Row) -> bool:
+        """Whether it reads 2019, 2020, 2021 or 0, 1, 2 across."""
+        texts = [label(cell) for cell in self._over_numbers(row)]
+        whole = len(texts) > 2 and all(text.isdecimal() and len(text) < 5 for text in texts)
+        start = whole and (texts[0] == "0" or len(texts[0]) == 4)
+        return start and all(int(b) - int(a) == 1 for a, b in pairwise(texts))
+
+    def recurs(self, row: Row) -> bool:
+        """Whether most of its cells are found again further down."""
+        return 2 * sum(a in b for a, b in zip(row, self._columns, strict=False)) > len(row)
+
+    def is_aside(self, row: Row) -> bool:
+        """Whether it is a title or a footnote: a few words, and no values."""
+        few = len(_filled(row)) == 1 or 2 * len(_filled(row)) <= self.filled
+        return few and self.filled > 1 and not self.has_values(row)
+
+
+def _find_header(grid: Grid, body: _Body) -> int | None:
+    top = grid.rows[: min(_SAMPLE_ROWS, len(grid.rows) - 1)]
+    if not body.numeric:
+        first = next((k for k, row in enumerate(top) if not body.is_aside(row)), 0)
+        return None if len(top) > 1 and body.recurs(grid.rows[first]) else first
+    ranked: list[tuple[int, ...]] = []
+    for k, row in enumerate(top):
+        names = set(_filled(row))
+        after_gap = k > 0 and grid.numbers[k] > grid.numbers[k - 1] + 1
+        counting = not ranked and body.counts_up(row) and not body.counts_up(grid.rows[k + 1])
+        if (body.words(row) or counting) and not body.is_aside(row):
+            ranked.append((counting, body.words(row), len(names), after_gap, -k))
+        elif len(_filled(row)) >= body.filled and body.has_values(row):
+            break
+    return -max(ranked)[-1] if ranked else None
+
+
+def _header(grid: Grid, body: _Body, number: int | None) -> int | None:
+    if number is None:
+        return _find_header(grid, body)
+    if number and number not in grid.numbers:
+        raise DataError(f"Row {number} is blank, so it cannot be the header.", "header")
+    return grid.numbers.index(number) if number else None
+
+
+def _is_subheading(row: Row, body: _Body) -> bool:
+    """Whether a row below the header holds units, or is the rule of a Markdown table."""
+    filled = _filled(row)
+    if all(map(_RULE.fullmatch, filled)):
+        return True
+    # Over a lone column of numbers, a word beside other cells is more likely a stray.
+    telling = len(body.numeric) > 1 or len(filled) == 1
+    return telling and body.words(row) > 0 and not body.has_values(row)
+
+
+def _is_footer(rows: list[Row], last: int, body: _Body) -> bool:
+    row = rows[last]
+    first, *rest = _filled(row) or [""]
+    if _TOTAL.fullmatch(first) and body.numeric and all(map(_is_value, rest)):
+        cell = next(cell for cell in row if label(cell))
+        return not any(cell in other for other in rows[:last])  # Else it is an ordinary label.
+    return body.is_aside(row)
+
+
+def _names(header: Row, notes: list[str]) -> list[str]:
+    names, repeated = [], []
+    given = [label(cell)[:_LONGEST_NAME] for cell in header]
+    taken, seen = set(given), Counter[str]()
+    for position, name in enumerate(given, 1):
+        seen[name] += 1
+        if not name or seen[name] > 1:
+            base, copy = name or f"column {position}", seen[name] if name else 1
+            while (fresh := base if copy == 1 else f"{base} ({copy})") in taken:
+                copy += 1
+            repeated += [fresh] * bool(name)
+            taken.add(name := fresh)
+        names.append(name)
+    if repeated:
+        notes.append(f"Repeated column names were numbered, as in {quoted(repeated[0])}.")
+    return names
+
+
+def _ragged(grid: Grid, index: int, names: list[str], count: int) -> DataError:
+    row, number = grid.rows[index], grid.numbers[index]
+    if len(row) < len(names):
+        fault = f"it stops before the column {quoted(names[len(row)])}."
+    else:
+        fault = (
+            f"{quoted(_filled(row[len(names) :])[0])} comes after the last column, "
+            f"{quoted(names[-1])}. A cell that holds {quoted(grid.separator)} needs quotes."
+        )
+    fix = "Mend it" if count == 1 else f"Mend it and {counted(count - 1, 'other')}"
+    return DataError(
+        f"Row {number} has {counted(len(row), 'cell')} instead of {len(names)}: {fault} "
+        f"{fix}, or set ragged to skip.",
+        "ragged",
+    )
+
+
+def _extent(row: Row) -> int:
+    return max((k for k, cell in enumerate(row, 1) if label(cell)), default=0)
+
+
+def _data_rows(grid: Grid, body: _Body, header: int | None, notes: list[str]) -> range:
+    rows, end = grid.rows, len(grid.rows)
+    start = first = header or 0
+    if header is None:
+        while start < end and body.is_aside(rows[start]):
+            first = start = start + 1
+        notes.append("There is no header, so the columns are named by their position.")
+    else:
+        start += 1
+    if first:
+        notes.append(f"Skipped {rows_named(grid.numbers[:first])}, above the table.")
+    if header is not None and start < end - 1 and _is_subheading(rows[start], body):
+        notes.append(f"Skipped row {grid.numbers[start]}, which reads as part of the header.")
+        start += 1
+    while end > start and _is_footer(rows, end - 1, body):
+        end -= 1
+    if end < len(rows):
+        notes.append(f"Skipped {rows_named(grid.numbers[end:])}, below the table: notes or totals.")
+    return range(start, end)
+
+
+def lay_out(grid: Grid, options: Options) -> Layout:
+    """The table in `grid`, as named columns of equal length."""
+    if len(grid.rows) < 2:
+        found = "has only one row" if grid.rows else "is empty"
+        raise DataError(f"The table {found}. It needs a row for each example.", "")
+    rows, notes = grid.rows, list(grid.notes)
+    widths = Counter(map(len, rows))
+    if max(widths) > MAX_COLUMNS and (wide := max(map(_extent, rows))) > MAX_COLUMNS:
+        raise DataError(f"The table has {wide:,} columns; the limit is {MAX_COLUMNS:,}.", "")
+    body = _Body(rows)
+    header = _header(grid, body, options.header)
+    span = _data_rows(grid, body, header, notes)
+
+    head: Row = [""] * widths.most_common(1)[0][0] if header is None else rows[header]
+    names, width = _names(head, notes), len(head)
+    least = _extent(head) or width
+    kept, repeats, ragged = [], [], []
+    for k in span:
+        row = rows[k]
+        if row == head:
+            repeats.append(grid.numbers[k])
+        elif len(row) != width and (len(row) < least or _filled(row[width:])):
+            ragged.append(k)
+        else:
+            kept.append(k)
+    if repeats:
+        notes.append(f"Skipped the repeated header in {rows_named(repeats)}.")
+    if ragged and options.ragged == "refuse":
+        raise _ragged(grid, ragged[0], names, len(ragged))
+    if ragged:
+        skipped = rows_named([grid.numbers[k] for k in ragged])
+        notes.append(f"Skipped {skipped}, with too few or too many cells.")
+    if len(kept) < 2:
+        raise DataError("The table needs at least two rows of data below its header.", "header")
+    if len(kept) > MAX_ROWS or len(kept) * width > MAX_CELLS:
+        raise too_large(f"This one has {len(kept):,} rows of {width:,} cells.")
+
+    everything = zip_longest(*(rows[k] for k in kept), fillvalue="")
+    columns = {
+        name: cells
+        for name, given, cells in zip(names, head, everything, strict=False)
+        if label(given) or any(map(label, cells))
+    }
+    unnamed = {name for name, given in zip(names, head, strict=True) if not label(given)}
+    numbers = [grid.numbers[k] for k in kept]
+    return Layout(list(columns), list(columns.values()), numbers, unnamed, notes)

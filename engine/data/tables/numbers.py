@@ -1,0 +1,160 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, (12), 5%, $3, 20 kg."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from math import inf, nan
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...blocks import Floats
+from .cells import Cell
+from .options import Mark
+
+LARGEST = 1e100
+"""Beyond this, the squares in a deviation could overflow."""
+
+
+def _spellings(*words: str) -> frozenset[str]:
+    return frozenset(form for w in words for form in (w, w.lower(), w.upper(), w.title()))
+
+
+NO_LABEL = _spellings(
+    *("", "?", "NA", "N/A", "NaN", "<NA>", "NaT", "NULL", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#NV"),
+)
+"""These mean a missing cell in any column."""
+NO_NUMBER = NO_LABEL | _spellings("-", "--", "–", "—", ".", "..", "None", "missing", "n.a.")
+"""Among numbers, so do these; elsewhere they may be labels."""
+
+_CURRENCIES = "$€£¥₹₩₽₺₪₫฿"
+_WRITTEN = re.compile(
+    rf"(?P<sign>[-+]?)\s*(?P<before>(?:[A-Z]{{0,2}}[{_CURRENCIES}]|USD|EUR|GBP|CHF)?)\s*"
+    r"(?P<inner>-?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>(?:[eE][-+]?\d+)?)"
+    rf"(?P<last>-(?!\w))?\s*(?P<after>(?:[%{_CURRENCIES}]|°?[^\W\d_]{{1,8}}2?(?:/\w{{1,4}})?|°)?)"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})(?:[{mark}]\d*)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_EITHER_WAY = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_SHAPE = bytes.maketrans(b"0123456789", b"2" * 10)
+_LONGEST = 60
+
+Figure = tuple[float, float, str]
+"""A cell's value by a decimal point and by a comma, NaN where that makes no number; its unit."""
+
+
+class Figures(NamedTuple):
+    """A column's values by either decimal mark."""
+
+    point: Floats
+    comma: Floats
+    missing: NDArray[np.bool_]
+    unit: str
+    mark: Mark | None
+    """The mark that the column itself shows."""
+
+
+class _Form(NamedTuple):
+    """Where the parts of a number lie in its text."""
+
+    digits: slice
+    before: slice
+    after: slice
+    divisor: int
+    point: bool
+    comma: bool
+    """Whether the digits make sense with this decimal mark."""
+
+
+@lru_cache(maxsize=4096)
+def _form(shape: str, leading_zero: bool) -> _Form | None:
+    """A column has few shapes, such as "-2,222.22 €", so the patterns seldom have to run."""
+    bracketed = shape.startswith("(") and shape.endswith(")")
+    if not (parts := _WRITTEN.fullmatch(shape, bracketed, len(shape) - bracketed)):
+        return None
+    negative = bracketed or "-" in (parts["sign"], parts["inner"], parts["last"])
+    digits = "0" + parts["digits"][1:] if leading_zero else parts["digits"]
+    return _Form(
+        slice(parts.start("digits"), parts.end("power")),
+        slice(*parts.span("before")),
+        slice(*parts.span("after")),
+        (-1 if negative else 1) * (100 if parts["after"] == "%" else 1),
+        point=bool(_DIGITS["."].fullmatch(digits)),
+        comma=bool(_DIGITS[","].fullmatch(digits)),
+    )
+
+
+def figure(cell: Cell) -> Figure | None:
+    if not isinstance(cell, str):
+        return (cell, cell, "") if abs(cell) <= LARGEST else None
+    text = unicodedata.normalize("NFKC", cell).strip()
+    text = text.replace("−", "-").replace("–", "-").replace("’", "'")
+    if len(text) > _LONGEST:
+        return None
+    shape = text.encode().translate(_SHAPE).decode()
+    form = _form(shape, False)
+    if form and text[form.digits.start] == "0":  # 0,123 has no thousands.
+        form = _form(shape, True)
+    if not form:
+        return None
+    digits = text[form.digits].replace(" ", "").replace("'", "")
+    point = float(digits.replace(",", "")) if form.point else nan
+    comma = float(digits.replace(".", "").replace(",", ".")) if form.comma else nan
+    if not (point <= LARGEST or comma <= LARGEST) or inf in (point, comma):
+        return None
+    return point / form.divisor, comma / form.divisor, text[form.before] + text[form.after]
+
+
+def _plain_figures(cells: Sequence[Cell]) -> Figures | None:
+    """The quick way, for a column of bare numbers that leaves no doubt about its mark."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell not in NO_NUMBER]
+    joined = "".join(texts)
+    marks = [mark for mark in ".," if mark in joined]
+    if "_" in joined or len(marks) > 1:  # float() would take 1_2 for 12.
+        return None
+    if marks and all(_EITHER_WAY.fullmatch(text) for text in texts if marks[0] in text):
+        return None
+    known = [nan if cell in NO_NUMBER else cell for cell in cells]
+    if marks == [","]:
+        known = [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in known]
+    try:
+        values = np.fromiter(map(float, known), np.float64, len(known))
+    except ValueError:
+        return None
+    if (np.abs(values) > LARGEST).any():
+        return None
+    mark: Mark | None = "comma" if marks == [","] else "point" if marks else None
+    return Figures(values, values, np.isnan(values), "", mark)
+
+
+def figures(cells: Sequence[Cell]) -> Figures:
+    """A column as numbers. A cell in another unit than the column's usual one is no number."""
+    if plain := _plain_figures(cells):
+        return plain
+    distinct = set(cells)
+    read = {cell: found for cell in distinct if (found := figure(cell))}
+    units = Counter(read[cell][2] for cell in cells if cell in read)
+    # A bare 5 among prices is a price, but among 5% or 5k there is no telling.
+    money = [unit for unit, _ in units.most_common() if unit and unit[-1] in _CURRENCIES]
+    unit = money[0] if money else max(units, key=units.__getitem__, default="")
+    fitting = (unit, "") if money else (unit,)
+    pairs = {cell: found[:2] for cell, found in read.items() if found[2] in fitting}
+    point, comma = np.array([pairs.get(cell, (nan, nan)) for cell in cells], np.float64).T
+    absent = {
+        cell
+        for cell in distinct.difference(read)
+        if isinstance(cell, str) and cell.strip() in NO_NUMBER
+    }
+    missing = np.array([cell in absent for cell in cells])
+    by_point, by_comma = int((~np.isnan(point)).sum()), int((~np.isnan(comma)).sum())
+    shown = (np.isnan(point) != np.isnan(comma)).any()
+    mark: Mark | None = None if not shown else "point" if by_point >= by_comma else "comma"
+    return Figures(point, comma, missing, unit, mark)

@@ -1,0 +1,48 @@
+"""What can be said about how to read a table, and how large it may be."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ..source import Task
+
+MAX_BYTES = 128 * 2**20
+MAX_UNPACKED = 512 * 2**20
+"""Bytes in an xlsx file once unzipped."""
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 10_000_000
+MAX_CATEGORIES = 100
+"""Different labels in an input column, and classes in the target."""
+MAX_INPUTS = 5_000
+MAX_VALUES = 50_000_000
+"""Rows × inputs, after one-hot encoding."""
+
+Mark = Literal["point", "comma"]
+DateOrder = Literal["day_first", "month_first"]
+
+
+class Options(BaseModel):
+    """A refusal's `field` is the option that settles it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    target: str | None = Field(None, description="The column to predict; by default the last.")
+    task: Task | None = Field(None, description="By default, judged from the target's values.")
+    name: str | None = Field(None, max_length=200, description="The table's title in lists.")
+    ignore: list[str] = Field([], description="A column to leave out; may be repeated.")
+    categorical: list[str] = Field(
+        [], description="A column to read as labels, even if they are numbers; may be repeated."
+    )
+    sheet: str | None = Field(None, description="Of a workbook; by default the largest.")
+    header: int | None = Field(
+        None, ge=0, description="The row of column names, counted from 1; 0 if there is none."
+    )
+    decimal: Mark | None = Field(None, description="The decimal mark, where 1,234 leaves it open.")
+    dates: DateOrder | None = Field(None, description="The order, where 1/2/2024 leaves it open.")
+    strays: Literal["refuse", "missing"] = Field(
+        "refuse", description="What to make of a stray word among numbers or dates."
+    )
+    ragged: Literal["refuse", "skip"] = Field(
+        "refuse", description="What to do with a row that has too few or too many cells."
+    )

@@ -1,0 +1,135 @@
+"""Tables on disk: one safetensors file each, named after what it holds.
+
+Version 1 has the float64 tensors `x` (rows, features) and `y` (rows), and `Facts` as JSON in the
+metadata entry "optiplay". A label is stored as its position, and a missing cell as NaN.
+"""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save
+
+from ...blocks import Floats
+from ..folder import datasets_folder, replacing
+from ..source import DataError, Dataset, Raw, Recipe, Source
+from .wording import counted
+
+VERSION = 1
+_ID = re.compile(r"table_[0-9a-f]{16}")
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: int = VERSION
+    title: str
+    rows: int
+    features: dict[str, tuple[str, ...]]
+    """Each input column's labels; none if it holds numbers."""
+    target: str
+    classes: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(
+            name
+            for feature, labels in self.features.items()
+            for name in [f"{feature}: {label}" for label in labels] or [feature]
+        )
+
+
+class Table(NamedTuple):
+    facts: Facts
+    x: Floats
+    y: Floats
+
+    @property
+    def id(self) -> str:
+        """The same for the same data, whatever its title and the form of its file."""
+        facts = self.facts
+        digest = hashlib.sha256(json.dumps([facts.features, facts.target, facts.classes]).encode())
+        for values in (self.x, self.y):  # NaN and 0 each have several spellings in bits.
+            digest.update(np.where(np.isnan(values), np.inf, values + 0.0).astype("<f8").tobytes())
+        return f"table_{digest.hexdigest()[:16]}"
+
+
+def is_table_id(dataset: str) -> bool:
+    return bool(_ID.fullmatch(dataset))
+
+
+def table_path(dataset: str) -> Path:
+    if not is_table_id(dataset):
+        raise DataError(f"{dataset!r:.60} is not the id of a table.")
+    return datasets_folder() / f"{dataset}.safetensors"
+
+
+def store(table: Table) -> str:
+    """Keep `table`, and return its id. Storing it again only renews its title and notes."""
+    dataset = table.id
+    metadata = {"optiplay": table.facts.model_dump_json()}
+    with replacing(table_path(dataset)) as file:
+        file.write(save({"x": np.ascontiguousarray(table.x), "y": table.y}, metadata))
+    return dataset
+
+
+class StoredTable(Dataset):
+    def __init__(self, dataset: str) -> None:
+        self._path = table_path(dataset)
+        if not self._path.is_file():
+            raise DataError(f"There is no table {dataset} in this data folder. Upload it first.")
+        try:
+            with safe_open(self._path, "np") as file:
+                written = json.loads((file.metadata() or {})["optiplay"])
+            facts = None if written["version"] > VERSION else Facts.model_validate(written)
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise self._damaged() from error
+        if facts is None:
+            raise DataError(f"The table {dataset} was stored by a newer optiplay. Upgrade.")
+        self.facts, names = facts, facts.input_names
+        size = f"{counted(facts.rows, 'row')}, {counted(len(facts.features), 'column')}"
+        self.source = Source(
+            id=dataset,
+            title=facts.title,
+            summary=f"Predict {facts.target} from your own table: {size}.",
+            credit="",
+            kind="table",
+            task="classification" if facts.classes else "regression",
+            rows=facts.rows,
+            inputs=len(names),
+            input_names=names,
+            classes=facts.classes,
+            target=facts.target,
+        )
+
+    def _damaged(self) -> DataError:
+        return DataError(f"The file of the table {self._path.stem} is damaged. Upload it again.")
+
+    def read(self, recipe: Recipe) -> Raw:
+        try:
+            table = Table(self.facts, **load_file(self._path))
+        except (OSError, SafetensorError, TypeError) as error:
+            raise self._damaged() from error
+        if table.id != self.source.id:
+            raise self._damaged()
+        parts, standardised = [], []
+        for values, labels in zip(table.x.T, self.facts.features.values(), strict=True):
+            parts.append(values[:, None] == np.arange(len(labels)) if labels else values[:, None])
+            standardised += [False] * len(labels) or [True]
+        return Raw(np.hstack(parts, dtype=np.float64), table.y, np.array(standardised))
+
+
+def stored_tables() -> list[StoredTable]:
+    """The tables that can be read, by title."""
+    tables = []
+    for path in datasets_folder().glob("table_*.safetensors"):
+        with suppress(DataError):
+            tables.append(StoredTable(path.stem))
+    return sorted(tables, key=lambda table: (table.source.title.casefold(), table.source.id))
