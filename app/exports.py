@@ -11,6 +11,7 @@ from plotly.subplots import make_subplots
 from ..engine import Spec
 from ..engine.devices import Device
 from ..engine.outcomes import Outcome
+from ..engine.problems import Network
 from ..engine.rows import Batch
 from ..engine.survey import minima, sample
 from .writing import columns, csv_header, csv_lines, to_json
@@ -67,36 +68,49 @@ def _draw_surface(figure: Any, spec: Spec) -> None:
         x=lowest[:, 0], y=lowest[:, 1], mode="markers", marker=marker, name="Minimum"
     )
     figure.update_xaxes(range=view.x, title="x", row=1, col=1)
-    figure.update_yaxes(range=view.y, title="y", row=1, col=1)
+    figure.update_yaxes(range=view.y, row=1, col=1)
+
+
+def _curves(batch: Batch) -> dict[str, tuple[Any, Any]]:
+    """What can be drawn of a batch, as x and y, by the title of its y axis."""
+    # Evenly spaced rows, and every one of the first, where most of the movement is.
+    count, rows = len(batch.rows), batch.columns()
+    spread = np.linspace(0, count - 1, _DRAWN_POINTS).round().astype(int)
+    drawn = np.union1d(np.arange(min(count, _DRAWN_POINTS)), spread)
+    if "validation" in rows:
+        scores = rows["validation"]
+        name = "accuracy" if "accuracy" in scores else "loss"
+        main = {f"validation {name}": (scores["step"], np.median(scores[name], axis=1))}
+    else:
+        main = {"y": (rows["params"][drawn, 0], rows["params"][drawn, 1])}
+    titles = {"loss": "loss", "lr": "learning rate"}
+    return main | {title: (rows["step"][drawn], rows[x][drawn]) for x, title in titles.items()}
 
 
 def _figure(race: Race) -> Any:
     figure = make_subplots(2, 2, specs=[[{"rowspan": 2}, {}], [None, {}]], column_widths=[3, 2])
-    _draw_surface(figure, race.spec)
-    for batch, result in zip(race.batches, race.results, strict=True):
-        # Evenly spaced rows, and every one of the first, where most of the movement is.
-        count = len(batch.rows)
-        spread = np.linspace(0, count - 1, _DRAWN_POINTS).round().astype(int)
-        drawn = np.union1d(np.arange(min(count, _DRAWN_POINTS)), spread)
-        rows = {name: column[drawn] for name, column in batch.columns().items()}
-        style = {
-            "name": html.escape(result.label, quote=False),
-            "legendgroup": str(batch.optimizer),
-            "mode": "lines",
-            "line": {"color": _COLOURS[batch.optimizer % len(_COLOURS)]},
-        }
-        figure.add_trace(go.Scatter(x=rows["params"][:, 0], y=rows["params"][:, 1], **style), 1, 1)
-        for row, name in enumerate(("loss", "lr"), 1):
-            curve = go.Scatter(x=rows["step"], y=rows[name], showlegend=False, **style)
-            figure.add_trace(curve, row, 2)
-    for row, (name, title) in enumerate((("loss", "loss"), ("lr", "learning rate")), 1):
-        positive = all((batch.columns()[name] > 0).all() for batch in race.batches)
+    figure.update_xaxes(title="step")
+    problem = race.spec.problem
+    if isinstance(problem, Network):
+        title = f"{problem.model.title} on {problem.shape.source.title}"
+    else:
+        title = f"{problem.title}: {race.spec.surface.text()}"
+        _draw_surface(figure, race.spec)
+    curves = [_curves(batch) for batch in race.batches]
+    for name, (row, col) in zip(curves[0], ((1, 1), (1, 2), (2, 2)), strict=True):
+        for k, (result, own) in enumerate(zip(race.results, curves, strict=True)):
+            style = {
+                "name": html.escape(result.label, quote=False),
+                "legendgroup": str(k),
+                "showlegend": col == 1,
+                "line": {"color": _COLOURS[k % len(_COLOURS)]},
+            }
+            x, y = own[name]
+            figure.add_trace(go.Scatter(x=x, y=y, mode="lines", **style), row, col)
+        positive = col == 2 and all((own[name][1] > 0).all() for own in curves)
         scale = "log" if positive else "linear"
-        figure.update_yaxes(title=title, type=scale, exponentformat="power", row=row, col=2)
-    figure.update_xaxes(title="step", row=2, col=2)
-    problem = race.spec.surface
-    title = f"{problem.title}: {html.escape(problem.text(), quote=False)}"
-    return figure.update_layout(template="plotly_white", title=title)
+        figure.update_yaxes(title=name, type=scale, exponentformat="power", row=row, col=col)
+    return figure.update_layout(template="plotly_white", title=html.escape(title, quote=False))
 
 
 def _html(race: Race) -> Iterator[bytes]:

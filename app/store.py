@@ -103,7 +103,7 @@ class Store:
             )
         self._writer.executescript(_PRAGMAS)
         upgrade(self._writer, version)
-        # Give back the space of drafts and deleted runs. It takes some space to do so, and can wait.
+        # Give back the space of drafts and deleted runs. That takes some space, and can wait.
         with suppress(sqlite3.OperationalError):
             self._writer.executescript("DELETE FROM runs WHERE draft = 1")
             self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
@@ -183,7 +183,10 @@ class Store:
 
     def rewind(self, run_id: str, step: int) -> Checkpoint | None:
         """Where a network's training can start from, to get to `step` again."""
-        if before := self._checkpoint(run_id, step):
+        before = self._checkpoint(run_id, step)
+        if before and any(r.steps == step and r.verdict < 0 for r in before.racers):
+            before = self._checkpoint(run_id, step - 1)  # Divergence has ruined those weights.
+        if before:
             return before
         latest = self._checkpoint(run_id, math.inf)
         return latest and latest.rewound()

@@ -15,7 +15,7 @@ from ..engine import Spec
 from ..engine.checkpoint import Checkpoint
 from ..engine.devices import DeviceChoice, DeviceError
 from ..engine.library import collect
-from ..engine.outcomes import Outcome, outcomes
+from ..engine.outcomes import NetworkOutcome, Outcome, outcomes
 from .config import MAX_BODY
 from .exports import FORMATS, Race
 from .reading import faults, read_json
@@ -41,14 +41,27 @@ def _read_spec(name: str) -> Spec:
         fail(*(": ".join(filter(None, line)) for line in parts))
 
 
+def _figures(result: Outcome) -> dict[str, str]:
+    figures = {"Steps": f"{result.steps:,}", "Loss": _number(result.loss, ".7g")}
+    if not isinstance(result, NetworkOutcome):
+        return figures | {name: f"{x:.7g}" for name, x in zip("xy", result.params, strict=True)}
+    return figures | {
+        "Test loss": _number(result.test_loss, ".4g"),
+        "Test accuracy": _number(result.test_accuracy, ".2%"),
+    }
+
+
+def _number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
 def _show(results: list[Outcome]) -> None:
-    numbers = (Column(name, justify="right", no_wrap=True) for name in ("Steps", "Loss", "x", "y"))
+    numbers = (Column(name, justify="right", no_wrap=True) for name in _figures(results[0]))
     table = Table("Optimizer", Column("Outcome", no_wrap=True), *numbers, box=box.SIMPLE_HEAD)
     # Text, not str: rich would read square brackets in a label as its own markup.
     labels = [Text("".join(c if c.isprintable() else " " for c in r.label)) for r in results]
     for label, result in zip(labels, results, strict=True):
-        figures = (f"{value:.7g}" for value in (result.loss, *result.params))
-        table.add_row(label, result.status, f"{result.steps:,}", *figures)
+        table.add_row(label, result.status, *_figures(result).values())
     console = Console(highlight=False)
     console.print(table)
     for label, result in zip(labels, results, strict=True):

@@ -12,9 +12,10 @@ from torch import Tensor
 START = (-1.2, 1.0)
 
 
-def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    """The median time of `repeats` calls, after one that is not timed."""
-    work()
+def median_seconds(work: Callable[[], object], repeats: int, *, warm: bool = True) -> float:
+    """The median time of `repeats` calls; if `warm`, after one that is not timed."""
+    if warm:
+        work()
     times = []
     for _ in range(repeats):
         began = time.perf_counter()

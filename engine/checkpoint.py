@@ -35,7 +35,7 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True)
 class Racer:
-    """One optimizer's progress. The numbers are those of its last row; a network has none at first."""
+    """One optimizer's progress. The numbers are those of its last row, or else NaN."""
 
     first_loss: float = math.nan
     loss: float = math.nan

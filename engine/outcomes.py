@@ -1,7 +1,7 @@
 """How each optimizer's race went, in plain words."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -52,8 +52,8 @@ def _number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _scores(racer: Racer) -> dict[str, float | None]:
-    scores = {}
+def _scores(racer: Racer) -> dict[str, Any]:
+    scores: dict[str, Any] = {}
     for split in ("validation", "test"):
         loss, accuracy = np.median(racer.frame.get(split, [[math.nan] * 2]), axis=0)
         scores |= {f"{split}_loss": _number(loss), f"{split}_accuracy": _number(accuracy)}

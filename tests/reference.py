@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from torch import optim
 
 from optiplay.engine import run
 
@@ -32,6 +33,37 @@ SURFACES = {
     "monkey_saddle": lambda x, y: x**3 - 3 * x * y**2,
     "plateau": lambda x, y: 1 - torch.exp(-(x**2) / 2 - y**2),
 }
+
+
+# Ours, the torch class, and those of torch's settings that are not named as ours.
+TORCH = [
+    ({"type": "sgd"}, optim.SGD, {}),
+    ({"type": "sgd", "lr": 0.003, "momentum": 0.9}, optim.SGD, {}),
+    ({"type": "nesterov"}, optim.SGD, {"momentum": 0.9, "nesterov": True}),
+    ({"type": "adagrad"}, optim.Adagrad, {"eps": 1e-6}),
+    ({"type": "adagrad", "lr": 0.5, "eps": 1e-3}, optim.Adagrad, {}),
+    ({"type": "rmsprop"}, optim.RMSprop, {}),
+    ({"type": "rmsprop", "rho": 0.9, "momentum": 0.5}, optim.RMSprop, {"alpha": 0.9}),
+    ({"type": "rmsprop", "centered": True}, optim.RMSprop, {}),
+    ({"type": "adadelta"}, optim.Adadelta, {}),
+    ({"type": "adadelta", "lr": 5, "rho": 0.8, "eps": 1e-5}, optim.Adadelta, {}),
+    ({"type": "adam"}, optim.Adam, {}),
+    ({"type": "adam", "lr": 0.1, "beta1": 0.8, "eps": 0.01}, optim.Adam, {"betas": (0.8, 0.999)}),
+    ({"type": "adam", "lr": 0.1, "beta2": 0.9, "amsgrad": True}, optim.Adam, {"betas": (0.9, 0.9)}),
+    ({"type": "adamw"}, optim.AdamW, {}),
+    ({"type": "adamw", "lr": 0.1, "amsgrad": True}, optim.AdamW, {}),
+    ({"type": "adamax"}, optim.Adamax, {}),
+    ({"type": "adamax", "lr": 0.1, "beta2": 0.9, "eps": 0.1}, optim.Adamax, {"betas": (0.9, 0.9)}),
+    ({"type": "nadam"}, optim.NAdam, {}),
+    ({"type": "nadam", "lr": 0.1, "momentum_decay": 0.1}, optim.NAdam, {}),
+    ({"type": "radam"}, optim.RAdam, {}),
+    ({"type": "radam", "lr": 0.02, "beta2": 0.99}, optim.RAdam, {"betas": (0.9, 0.99)}),
+]
+
+
+def torch_settings(ours, renamed):
+    dropped = {"type", "beta1", "beta2"} | ({"rho"} if "alpha" in renamed else set())
+    return {name: value for name, value in ours.items() if name not in dropped} | renamed
 
 
 def formula(text, start):

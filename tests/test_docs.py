@@ -29,13 +29,17 @@ def test_python_examples_run(code, server):
 
 def test_example_specs_run():
     files = [path.read_text() for path in ROOT.glob("examples/*.json")]
-    for text in [*examples(ROOT / "docs/specs.md", "json"), *files]:
+    shown = [
+        x for page in ("specs.md", "networks.md") for x in examples(ROOT / "docs" / page, "json")
+    ]
+    for text in [*shown, *files]:
         assert {result.status for result in run(json.loads(text)).results} == {"finished"}
 
 
 def test_every_type_and_setting_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / name).read_text() for name in ("specs.md", "optimizers.md"))
-    for family in ("optimizers", "schedules", "problems"):
+    pages = ("specs.md", "optimizers.md", "networks.md")
+    manual = "".join((ROOT / "docs" / name).read_text() for name in pages)
+    for family in ("optimizers", "schedules", "problems", "models"):
         for entry in catalog()[family]:
             for name in (entry["type"], *entry["schema"]["properties"]):
                 assert re.search(f"`{name}[`:]", manual), name

@@ -169,7 +169,7 @@ async def get_landscape(
     steps, weights = await asyncio.to_thread(_paths, run)
     chosen = _chosen(run, list(steps), plane, optimizer)
     chart = await run.services.compute(landscape.chart, run.spec, plane, weights, chosen)
-    x, y = np.linspace(*chart.extent, size).T
+    x, y = np.linspace(chart.extent[0], chart.extent[1], size).T
     z = await _heights(run, chart.plane, np.stack(np.meshgrid(x, y), axis=2).reshape(-1, 2))
     paths = [
         {

@@ -139,7 +139,8 @@ class Architecture:
         self, layers: Sequence[tuple[Tensor, Tensor | None]], x: Tensor, lanes: int
     ) -> Tensor:
         # Each lane is a group of channels. With one seed, all share the first layer's input.
-        x = (x if len(x) == 1 else for_lanes(x, lanes)).transpose(0, 1).unflatten(2, self.image)
+        x = x if len(x) == 1 else for_lanes(x, lanes)
+        x = x.view(*x.shape[:2], *self.image).transpose(0, 1)
         for weight, bias in layers:
             x = torch.conv2d(
                 x,

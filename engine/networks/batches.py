@@ -16,24 +16,22 @@ class Batches:
 
     def __init__(self, network: Network, seed: int, device: str) -> None:
         self._train, self._size = network.shape.train, network.shape.batch_size
-        self._per_epoch, self._shuffle, self._device = (
-            network.steps_per_epoch,
-            network.shuffle,
-            device,
-        )
+        self._per_epoch, self._shuffle = network.steps_per_epoch, network.shuffle
+        self._device = device
         self._seeds = range(seed, seed + network.seeds)
         self._epoch = lru_cache(maxsize=1)(self._order)
 
-    def _order(self, epoch: int) -> tuple[Tensor, ...]:
+    def _order(self, epoch: int) -> Tensor:
         if self._shuffle:
             orders = [permutation([seed, BATCHES, epoch], self._train) for seed in self._seeds]
         else:
             orders = [np.arange(self._train)]
-        return torch.from_numpy(np.stack(orders)).to(self._device).split(self._size, dim=1)
+        return torch.from_numpy(np.stack(orders)).to(self._device)
 
     def indices(self, step: int) -> Tensor | None:
         """The batch of update `step`, with a row for each seed that has its own; None for all."""
         if self._per_epoch == 1:
             return None
         epoch, index = divmod(step, self._per_epoch)
-        return self._epoch(epoch if self._shuffle else 0)[index]
+        first = index * self._size
+        return self._epoch(epoch if self._shuffle else 0)[:, first : first + self._size]

@@ -92,15 +92,15 @@ class Fit:
         order = self._net.losses(outputs, examples.y)[0].argsort(descending=True, stable=True)
         worst = order[(predicted != truth)[order]][:_MISTAKES]
         confidence = self._confidence(outputs[0][:, worst]).amax(dim=0)
-        low, high = examples.x.aminmax()
-        pixels = ((examples.x[0, worst] - low) * 255 / (high - low)).round().int()
+        pixels = self._inputs(examples.x[0, worst])
+        pixels = (pixels * 255 / pixels.max(initial=1e-9)).round().clip(0, 255).astype(int)
         mistakes = [
             {
                 "index": index,
                 "target": truth[index].item(),
                 "predicted": predicted[index].item(),
                 "confidence": confidence[rank].item(),
-                "pixels": pixels[rank].numpy() if self._source.image else None,
+                "pixels": pixels[rank] if self._source.image else None,
             }
             for rank, index in enumerate(worst.tolist())
         ]

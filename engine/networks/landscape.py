@@ -110,7 +110,7 @@ def losses(spec: Spec, weights: Weights) -> Floats:
     """The loss of each row of `weights`, on the network's `sample` of the training data."""
     net = Net(spec.network, spec.torch_dtype)
     examples = net.data.train.between(0, net.shape.sample)
-    groups = torch.tensor(weights).to(net.dtype).split(16)
+    groups = torch.split(torch.tensor(weights).to(net.dtype), 16)
     return torch.cat([net.score(w, examples)[:, 0] for w in groups]).numpy()
 
 

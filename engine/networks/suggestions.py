@@ -1,4 +1,4 @@
-"""Where the page starts for each data set and model: a race that trains well, and rates for more."""
+"""Where the page starts for each data set and model: a race that trains well, and more rates."""
 
 import math
 from typing import Any

@@ -147,7 +147,7 @@ class Trainer:
         return self._observe(indices)
 
     def advance(self, clock: Tensor) -> Tensor:
-        """One update of every optimizer, whose rate and t are the rows of `clock`; then `observe`."""
+        """Update every optimizer, whose rate and t are the rows of `clock`; then `observe`."""
         self._clock.copy_(clock)
         self._moved.copy_(self.w)
         self._apply(searches=True)

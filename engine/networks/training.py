@@ -27,6 +27,7 @@ from .trainer import Reading, Trainer
 from .updates import flat_kernel
 
 _MAX_STRETCH = 512
+_LARGE_CHECKPOINT = 2**23
 _THREADED_WORK = 2 * 10**7
 """With fewer multiplications in a pass, waking more threads costs what they save."""
 _PASS = ("w", "grad", "loss")
@@ -100,7 +101,7 @@ class _Slice:
         return len(self._trainer.updates)
 
     def _keyframe(self, k: int) -> tuple[int, int, list[Tensor]]:
-        """The optimizer, the step, and copies of the arrays of a `Keyframe`, still on the device."""
+        """The optimizer, the step, and copies of a `Keyframe`'s arrays, still on the device."""
         divisor = self._trainer.updates[k].divisor() if self.step else None
         arrays = (self._trainer.lanes(k)["w"], divisor)
         return k, self.step, [x[0].clone() for x in arrays if x is not None]
@@ -144,7 +145,8 @@ class _Slice:
     def _record(self, first: int, steps: Iterable[Tensor], rates: Floats) -> None:
         """Take `steps`, and only then read back what they showed."""
         trainer, plan, (optimizers, count) = self._trainer, self._plan, rates.shape
-        observed, held, validated, keyframes = [], [], {}, []
+        observed, held, validated = [], [], {}
+        keyframes: list[tuple[int, int, list[Tensor]]] = []
         spent = [trainer.spent()]
         began, aside = time.perf_counter(), 0.0
         for index, observation in enumerate(steps):
@@ -214,7 +216,9 @@ def train(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batc
     with exactly(threads):
         work = _Slice(spec, checkpoint, keyframes=budget.keyframes)
         limit = budget.limit(spec, work.step, work.going)
-        deadline, stride = time.perf_counter() + budget.seconds, 1
+        # Moving a large checkpoint takes time too, which a longer slice makes up for.
+        seconds = budget.seconds * min(1 + checkpoint.size / _LARGE_CHECKPOINT, 2.5)
+        deadline, stride = time.perf_counter() + seconds, 1
         if not checkpoint.racers[0].frame:
             work.start()
         while work.going and work.step < limit and stride:

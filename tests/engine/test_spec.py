@@ -104,9 +104,9 @@ def test_labels_tell_repeats_apart():
 
 def test_the_catalogue_has_all_that_a_form_needs():
     parts = catalog()
-    assert [len(parts[k]) for k in ("optimizers", "schedules", "problems")] == [15, 15, 13]
+    assert [len(parts[k]) for k in ("optimizers", "schedules", "problems")] == [15, 15, 14]
     assert "$ref" not in json.dumps(parts)
-    for entry in parts["optimizers"] + parts["schedules"] + parts["problems"]:
+    for entry in parts["optimizers"] + parts["schedules"] + parts["problems"] + parts["models"]:
         assert entry["title"]
         assert entry["summary"].endswith(".")
         for name, field in entry["schema"]["properties"].items():
