@@ -1,8 +1,10 @@
-"""Make docs/screenshot.png, the README's picture, from a real server and Chromium."""
+"""Make docs/screenshot.png and docs/networks.png from a real server and Chromium."""
 
 import sys
 import tempfile
 from pathlib import Path
+
+from playwright.sync_api import expect
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -22,6 +24,7 @@ SPEC = {
 def main() -> None:
     sys.path.insert(0, str(ROOT / "tests"))
     from browser.driving import Playground, chromium, link
+    from browser.networking import Networks
     from serving import Server
 
     with tempfile.TemporaryDirectory() as data, Server(data) as server, chromium() as browser:
@@ -31,6 +34,15 @@ def main() -> None:
         app.curves(1)
         page.wait_for_selector("height-key span")
         page.screenshot(path=ROOT / "docs" / "screenshot.png")
+
+        app = Networks(page, app.root).visit().settle()
+        app.button("To the end").click()
+        step = f"step {app.step.input_value()}"
+        expect(page.locator(".fit-heading")).to_contain_text([step] * len(app.spec["optimizers"]))
+        page.mouse.move(0, 0)
+        app.lines(app.chart(2))
+        app.frames()
+        page.screenshot(path=ROOT / "docs" / "networks.png")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import httpx
 import pytest
 from browser.driving import Playground, chromium
+from browser.networking import Networks
 
 WINDOW = {"width": 1280, "height": 720}
 
@@ -23,11 +24,11 @@ def new_playground(browser, profile, server):
     """Opens pages. Each must end the test with a clean console, having asked only its server."""
     opened = []
 
-    def open_page(root=f"{server.url}/", **options):
+    def open_page(root=f"{server.url}/", driver=Playground, **options):
         page = (
             browser.new_page(**{"viewport": WINDOW, **options}) if options else profile.new_page()
         )
-        opened.append(Playground(page, root))
+        opened.append(driver(page, root))
         return opened[-1]
 
     yield open_page
@@ -42,6 +43,11 @@ def new_playground(browser, profile, server):
 @pytest.fixture
 def app(new_playground):
     return new_playground()
+
+
+@pytest.fixture
+def net(new_playground):
+    return new_playground(driver=Networks)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 /** Edits to an experiment. Each returns a new one and leaves its argument alone. */
 
-/** @import { Catalog, Experiment, Pair, Preset, Settings, Spec, Typed } from "./types.js" */
+/** @import { Catalog, Entry, Experiment, Pair, Preset, Settings, Spec, Typed } from "./types.js" */
 import { entryOf, fieldsOf } from "./schema.js";
 
 /** On this surface the four paths part at once, and all reach the same valley. */
@@ -49,6 +49,25 @@ function freeColour(colours) {
 }
 
 /**
+ * An optimizer without the settings that are at their defaults, which keeps links short.
+ *
+ * @type {(optimizer: Typed, catalog: Catalog) => Typed}
+ */
+function terse(optimizer, catalog) {
+  /** @type {(settings: Typed, entries: Entry[]) => Typed} */
+  const changed = ({ type, ...settings }, entries) => {
+    const { properties } = entryOf(entries, type).schema;
+    const kept = Object.entries(settings).filter(
+      ([name, value]) => name === "lr" || value !== properties[name]?.default,
+    );
+    return { type, ...Object.fromEntries(kept) };
+  };
+  const { schedule } = optimizer;
+  const own = changed(optimizer, catalog.optimizers);
+  return schedule ? { ...own, schedule: changed(schedule, catalog.schedules) } : own;
+}
+
+/**
  * The experiment for a spec from a link, a file or a stored run. On a surface an epoch is a step.
  *
  * @param {Settings} spec
@@ -64,6 +83,7 @@ export function experimentOf({ epochs, ...spec }, catalog, colours) {
   if (pageOf(spec) === "networks") {
     const { dataset, model } = entryOf(catalog.problems, problem.type).schema.properties;
     whole.problem = { dataset: dataset.default, model: model.default, ...problem };
+    whole.optimizers = optimizers.map((/** @type {Typed} */ one) => terse(one, catalog));
     Object.assign(whole, { epochs: epochs ?? null }, epochs && { steps: spec.steps ?? null });
   }
   return { spec: whole, colours: colours ?? [...optimizers.keys()] };

@@ -27,7 +27,8 @@ export function adopt({ spec, colours }, former, suggestion, catalog) {
   const fresh = experimentOf({ ...suggestion.spec, ...pick(spec, ["device"]) }, catalog);
   const sameData = fresh.spec.problem.dataset === spec.problem.dataset;
   const next = withProblem(fresh, sameData ? pick(spec.problem, OF_THE_DATA) : {});
-  if (former && lineUpOf(former.spec.optimizers) === lineUpOf(spec.optimizers)) return next;
+  const offered = former && experimentOf(former.spec, catalog).spec.optimizers;
+  if (offered && lineUpOf(offered) === lineUpOf(spec.optimizers)) return next;
   const optimizers = spec.optimizers.map((optimizer) => ({
     ...optimizer,
     ...suggested(suggestion.rates, optimizer.type),

@@ -15,7 +15,7 @@ const LEAST_SPAN = 10;
  *
  * @param {number[]} values
  */
-export function median(values) {
+function median(values) {
   const sorted = values.filter((value) => !Number.isNaN(value)).sort((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   return sorted[Math.floor(middle)] / 2 + sorted[Math.ceil(middle)] / 2;
@@ -35,16 +35,28 @@ function derived(next) {
   };
 }
 
+/** @typedef {(previous: number, value: number, share: number) => number} Blend */
+
+/** @type {Blend} */
+const arithmetic = (previous, value, share) => (1 - share) * previous + share * value;
+
+/**
+ * For norms and ratios, where one spike by a thousandfold would swamp an arithmetic mean.
+ *
+ * @type {Blend}
+ */
+const geometric = (previous, value, share) =>
+  previous > 0 ? previous ** (1 - share) * value ** share : value;
+
 /**
  * An exponential moving average. Its span starts at one step, so that the first fall is not blurred.
  *
- * @type {(valueAt: Reading, longest: number) => Reading}
+ * @type {(valueAt: Reading, longest: number, blend?: Blend) => Reading}
  */
-export const smoothed = (valueAt, longest) =>
+const smoothed = (valueAt, longest, blend = arithmetic) =>
   derived((row, previous) => {
-    if (Number.isNaN(previous)) return valueAt(row);
     const share = 2 / (1 + Math.min(1 + row * SHARE_OF_PAST, longest));
-    return (1 - share) * previous + share * valueAt(row);
+    return Number.isNaN(previous) ? valueAt(row) : blend(previous, valueAt(row), share);
   });
 
 /**
@@ -160,7 +172,7 @@ export class NetworkTrack extends Track {
    */
   layers(name) {
     this.#layerSeries[name] ??= this.#layers[name]?.map((column) => ({
-      valueAt: this.#noisy([reading(column)]).valueAt,
+      valueAt: this.#span > 1 ? smoothed(reading(column), this.#span, geometric) : reading(column),
     }));
     return this.#layerSeries[name] ?? [];
   }

@@ -18,6 +18,14 @@ const UPLOAD = "upload";
 export const datasetOf = ({ datasets, experiment }) =>
   datasets.find(({ id }) => id === experiment.spec.problem.dataset);
 
+/**
+ * A message, with the commands that it has in backticks set as code.
+ *
+ * @param {string} text
+ */
+const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
 /** @type {(dataset: Dataset) => HTMLOptionElement} */
 const optionOf = ({ id, title, available }) =>
   h("option", { value: id }, available ? title : `${title} (not installed)`);
@@ -37,7 +45,8 @@ export class DatasetMenu extends Component {
     const upload = new TableUpload();
     const [about, fault] = [h("p", { class: "about" }), h("p", { class: "fault", role: "alert" })];
     const credit = h("div", { class: "about" });
-    const source = h("details", {}, h("summary", {}, "Source"), credit);
+    const summary = h("summary");
+    const source = h("details", {}, summary, credit);
     const heading = h("h2", {}, h("label", { for: menu.id }, "Data"));
     this.append(h("header", {}, heading, menu), this.#hint, fault, about, source, upload);
 
@@ -59,12 +68,13 @@ export class DatasetMenu extends Component {
       setText(about, dataset?.summary ?? "");
       const lines = [dataset?.credit, ...(dataset?.notes ?? [])].filter(Boolean);
       credit.replaceChildren(...lines.map((line) => h("p", {}, line)));
+      setText(summary, dataset?.kind === "table" ? "How it was read" : "Source and credit");
       source.hidden = lines.length === 0;
     };
     this.watch(["datasets"], render);
     this.watchValue(["experiment"], ({ experiment }) => experiment.spec.problem.dataset, render);
     this.watch(["faults"], ({ faults }) => {
-      setText(fault, faultsAt(faults, "problem.dataset")[0]?.msg ?? "");
+      fault.replaceChildren(...withCode(faultsAt(faults, "problem.dataset")[0]?.msg ?? ""));
     });
   }
 
@@ -111,7 +121,7 @@ export class DatasetMenu extends Component {
     const dataset = find();
     if (!dataset || dataset.available) return choose(id);
     this.#hint.hidden = false;
-    setText(this.#hint, dataset.hint ?? `${dataset.title} is not installed.`);
+    this.#hint.replaceChildren(...withCode(dataset.hint ?? `${dataset.title} is not installed.`));
   }
 }
 

@@ -18,19 +18,19 @@ const RULE_OF_THUMB = 1e-3;
 const SAMPLES = 200;
 const HELP = [
   "Each panel is one array of the model, from the input at the top to the output at the bottom. " +
-    "All panels share one logarithmic axis, so their heights can be compared.",
-  "Norms are Euclidean, and follow the first seed. With minibatches the curves are moving averages; " +
+    "The weights share one logarithmic axis, and the biases another, so depths can be compared.",
+  "Norms are Euclidean, and follow the first seed. With minibatches the curves are moving geometric means; " +
     "the exported CSV has every step’s own value.",
   "A ratio belongs to the update that led to the step, so step 0 has none, and neither has an " +
     "array that was all zeros.",
 ];
 
 /**
- * The least and the greatest values over all layers, so that the panels can share an axis.
+ * The least and the greatest values of all weights or all biases, so that their panels can share an axis.
  *
- * @type {(state: NetworkState) => number[]}
+ * @type {(state: NetworkState, bias: boolean) => number[]}
  */
-function spanOf(state) {
+function spanOf(state, bias) {
   const curves = shownRunners(state).flatMap((runner) => {
     const last = runner.track.length - 1;
     // Closer together at the start, where the values change fastest.
@@ -39,6 +39,7 @@ function spanOf(state) {
     );
     return trackOf(runner)
       .layers(state.view.layerMetric)
+      .filter((_, index) => state.race?.network?.layers[index].bias === bias)
       .map(({ valueAt }) => rows.map((row) => valueAt(row)).filter((value) => value > 0));
   });
   return tameValues(curves, true);
@@ -50,8 +51,8 @@ function spanOf(state) {
  * @extends {Component<NetworkState>}
  */
 export class LayersView extends Component {
-  #span = onChange((/** @type {unknown} */ _race, /** @type {unknown} */ _view) =>
-    spanOf(this.store.state),
+  #spans = onChange((/** @type {unknown} */ _race, /** @type {unknown} */ _view) =>
+    [false, true].map((bias) => spanOf(this.store.state, bias)),
   );
 
   /** @override */
@@ -111,7 +112,7 @@ export class LayersView extends Component {
    * @param {number} index
    */
   #panel({ title, shape, bias }, index) {
-    const name = `${title} ${bias ? "biases" : "weights"}`;
+    const name = bias ? title : `${title} weights`;
     /** @type {CurveChart<NetworkState>} */
     const chart = new CurveChart((state) => {
       const { race, view } = state;
@@ -125,7 +126,7 @@ export class LayersView extends Component {
         curves,
         ruler: RULERS[view.across].of(race),
         log: true,
-        span: this.#span(race, view),
+        span: this.#spans(race, view)[Number(bias)],
         guide: view.layerMetric === "update_ratio" ? RULE_OF_THUMB : undefined,
         empty: "No value",
       };

@@ -20,7 +20,7 @@ const metricAt = ({ view, race }, slot) => metricFor(view.charts[slot], race?.ne
 function noteOn({ race }, metric) {
   if (!race?.network) return "";
   const { band, rawAt } = /** @type {Series} */ (trackOf(race.runners[0]).series[metric]);
-  if (band) return `median of ${race.network.seeds} seeds`;
+  if (band) return `median of ${race.network.seeds}`;
   const notes = [rawAt && "smoothed", metric !== "lr" && race.network.seeds > 1 && "first seed"];
   return notes.filter(Boolean).join(", ");
 }

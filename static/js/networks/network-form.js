@@ -188,7 +188,9 @@ class NetworkForm extends Component {
       const network = state.plan?.network;
       if (!network) return;
       const inputs = network.image?.join(" × ") ?? count(network.inputs);
-      const widths = network.layers.filter(({ bias }) => !bias).map(({ shape }) => count(shape[0]));
+      const widths = network.layers
+        .filter(({ bias }) => !bias)
+        .map(({ shape }) => `${count(shape[0])}${shape.length > 2 ? " ch" : ""}`);
       const sizes = [inputs, ...widths].join(" → ");
       setText(about, `${sizes} · ${counted(network.parameters, "parameter")}`);
     });

@@ -1,8 +1,7 @@
 /** @import { Race } from "../core/race.js" */
-/** @import { Result } from "../core/types.js" */
 /** @import { Column } from "../views/race-standings.js" */
 import { trackOf } from "../core/network-track.js";
-import { brief, count, percent } from "../core/numbers.js";
+import { brief, percent } from "../core/numbers.js";
 import { lastUpTo } from "../core/rulers.js";
 import { RaceStandings } from "../views/race-standings.js";
 
@@ -50,15 +49,6 @@ class NetworkStandings extends RaceStandings {
    */
   columnsOf(race) {
     return COLUMNS[race?.network?.task ?? "classification"];
-  }
-
-  /**
-   * @override
-   * @param {Result | undefined} result
-   */
-  reasonOf(result) {
-    if (result?.status === "running") return `Stopped at step ${count(result.steps)}.`;
-    return super.reasonOf(result);
   }
 }
 

@@ -55,8 +55,9 @@ export class SharpnessView extends Component {
 
   /** @param {Cue} cue */
   show(cue) {
-    const { plan, race } = this.store.state;
-    if (plan?.experiment === race?.experiment) this.feed.unasked = Boolean(plan?.quick);
+    const { plan, race, draft } = this.store.state;
+    const quick = plan?.experiment === race?.experiment && plan?.quick;
+    this.feed.unasked = Boolean(draft || quick);
     this.feed.update(cue);
     this.#render();
   }

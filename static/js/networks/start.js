@@ -4,32 +4,48 @@ import "./network-charts.js";
 import "./network-form.js";
 import "./network-standings.js";
 import "./training-bar.js";
-/** @import { NetworkView } from "../core/types.js" */
+/** @import { NetworkView, Run } from "../core/types.js" */
 import { attempt } from "../actions.js";
-import { openRun } from "../control/address.js";
 import { startClock } from "../control/clock.js";
 import { startKeys } from "../control/keys.js";
 import { withStorage } from "../control/storage.js";
-import { experimentOf } from "../core/experiment.js";
+import { experimentOf, isSameProblem } from "../core/experiment.js";
 import { TABS } from "../core/network-metrics.js";
 import { call, isOpen, runRoute } from "../net/api.js";
+import { END } from "../playground.js";
 import { catalog, NO_NETWORK, networks } from "../state.js";
 import { readDatasets, suggestionFor } from "./actions.js";
 import { NetworkStage } from "./network-stage.js";
-import { LAST_RUN, startTraining, train } from "./training.js";
+import { LAST_RUN, rejoin, startTraining, train } from "./training.js";
 
 const OPENING_DATA = "spirals";
 
 const isBlank = () => networks.state.experiment === NO_NETWORK;
 
-/** Without a link, the page opens on the run that this tab left in training, or else on spirals. */
-async function open() {
+/** The run that this tab last began, if it is still in training. */
+async function leftInTraining() {
   const id = withStorage((storage) => storage.getItem(LAST_RUN), "sessionStorage");
-  const run = id && (await call("GET", runRoute(id)).catch(() => null));
-  if (run && isOpen(run) && isBlank() && networks.state.page === networks.name) return openRun(run);
+  /** @type {Run | null} */
+  const run = id ? await call("GET", runRoute(id)).catch(() => null) : null;
+  if (run && isOpen(run)) return run;
   withStorage((storage) => storage.removeItem(LAST_RUN), "sessionStorage");
-  const suggestion = await suggestionFor(OPENING_DATA);
-  if (isBlank()) networks.load(experimentOf(suggestion.spec, catalog), { suggestion });
+  return null;
+}
+
+/**
+ * After a reload, a run in training is on show again, even if the settings had been edited since.
+ * With neither that nor a link, the page opens on spirals.
+ */
+async function open() {
+  const run = await leftInTraining();
+  if (run && !networks.state.run) {
+    const trained = experimentOf(run.spec, catalog);
+    if (isBlank()) return networks.load(trained, { runId: run.id, run }, END);
+    if (isSameProblem(trained, networks.state.experiment)) return rejoin(run, trained);
+  }
+  const suggestion = isBlank() && (await suggestionFor(OPENING_DATA));
+  if (suggestion && isBlank())
+    networks.load(experimentOf(suggestion.spec, catalog), { suggestion });
 }
 
 /** @param {number} place */
@@ -38,7 +54,7 @@ const showTab = (place) => () =>
 
 /** @param {HTMLElement} section It holds the page's elements in a template. */
 export async function startNetworks(section) {
-  await attempt(() => Promise.all([readDatasets(), isBlank() && open()]));
+  await attempt(() => Promise.all([readDatasets(), open()]));
   const template = section.querySelector("template");
   if (isBlank() || !template) {
     section.querySelector(".empty")?.replaceChildren("The page could not start. Reload to retry.");

@@ -5,6 +5,7 @@
 
 /** @import { Race } from "../core/race.js" */
 /** @import { Experiment, Plan, Run, Spec } from "../core/types.js" */
+/** @import { NetworkState } from "../state.js" */
 import { attempt, notify } from "../actions.js";
 import { replay } from "../control/replay.js";
 import { withStorage } from "../control/storage.js";
@@ -13,13 +14,14 @@ import { isSameProblem } from "../core/experiment.js";
 import { locate } from "../core/faults.js";
 import { emptyNetworkRace } from "../core/network-track.js";
 import { oneAtATime, whenSettled } from "../core/pacing.js";
-import { call, isOpen, Refusal } from "../net/api.js";
+import { call, isOpen, Refusal, runRoute } from "../net/api.js";
 import { END } from "../playground.js";
 import { catalog, connection, networks } from "../state.js";
 import { suggestionFor } from "./actions.js";
 
 /** A slider has to rest for this long before its value is trained on. */
 const SETTLE_MS = 120;
+const DRAFT_CHECK_MS = 600;
 /** Under this key, the tab remembers the last run that Train began. */
 export const LAST_RUN = "optiplay-training";
 
@@ -28,9 +30,12 @@ let following = new AbortController();
 let followed = null;
 /** @type {string[]} This page's drafts: the one on show, and one that the next may replace. */
 let drafts = [];
+let starting = false;
 
 /** @type {(route: string, body: object) => Promise<any>} */
 const post = (route, body) => connection.persist(() => call("POST", route, body));
+
+const stillRunning = () => notify("The earlier run carries on. History can pause or cancel it.");
 
 /**
  * Shows a run. A draft takes the place of the picture before it once it has something to show.
@@ -102,7 +107,7 @@ async function catchUp() {
     const { dataset, model } = experiment.spec.problem;
     const suggestion = await suggestionFor(dataset, model.type);
     if (!isCurrent()) return;
-    const retrain = plan.quick && followed !== experiment;
+    const retrain = plan.quick && followed !== experiment && !starting;
     const coming = followed === experiment && networks.state.race?.experiment !== experiment;
     networks.set({ plan, suggestion, faults: [], busy: retrain || coming });
     if (retrain) await trainDraft(plan);
@@ -112,28 +117,57 @@ async function catchUp() {
   }
 }
 
-/** Whether the experiment is ready, and is not the one that is on show already. */
-export function canTrain({ plan, experiment, busy, faults, race, run } = networks.state) {
-  if (busy || faults.length > 0 || plan?.experiment !== experiment) return false;
-  return race?.experiment !== experiment || run?.status === "cancelled" || run?.status === "failed";
+/**
+ * Whether Train is on offer. It stays so while an edit is being checked, since the press that leaves
+ * a box also makes its edit.
+ *
+ * @param {NetworkState} state
+ */
+export function canTrain({ plan, experiment, faults, race, run }) {
+  if (!plan || faults.length > 0 || !isSameProblem(plan.experiment, experiment)) return false;
+  if (race?.experiment !== experiment) return !plan.quick;
+  return run?.status === "cancelled" || run?.status === "failed";
+}
+
+/**
+ * Shows a stored run at its newest step, whatever the forms hold by now.
+ *
+ * @param {Run} run
+ * @param {Experiment} experiment
+ */
+export function rejoin(run, experiment, spec = run.spec) {
+  follow(run, experiment, spec);
+  const runId = networks.state.experiment === experiment ? run.id : null;
+  networks.set({ runId, editStep: null, position: END, playing: false });
+}
+
+/** @param {Experiment} experiment */
+async function trainStored(experiment) {
+  const { spec } = await planOf(experiment);
+  /** @type {Run} */
+  const run = await call("POST", "runs", spec);
+  withStorage((storage) => storage.setItem(LAST_RUN, run.id), "sessionStorage");
+  if (isSameProblem(networks.state.experiment, experiment)) rejoin(run, experiment, spec);
+  else stillRunning();
 }
 
 /** Trains the experiment as a stored run, with the cursor at its newest step. */
 export async function train() {
-  const { plan } = networks.state;
-  if (!plan || !canTrain()) return;
-  networks.set({ busy: true });
-  await attempt(async () => {
-    /** @type {Run} */
-    const run = await call("POST", "runs", plan.spec);
-    withStorage((storage) => storage.setItem(LAST_RUN, run.id), "sessionStorage");
-    if (networks.state.experiment !== plan.experiment) {
-      return notify("The settings have changed since. The run carries on in History.");
-    }
-    follow(run, plan.experiment, plan.spec);
-    networks.set({ runId: run.id, editStep: null, position: END, playing: false });
-  });
-  if (networks.state.experiment === plan.experiment) networks.set({ busy: false });
+  if (starting || !canTrain(networks.state)) return;
+  starting = true;
+  await attempt(() => trainStored(networks.state.experiment));
+  starting = false;
+}
+
+/** The server drops drafts in time, and when it restarts. One that has gone is trained again. */
+async function checkDraft() {
+  const { draft, page } = networks.state;
+  if (!draft || page !== networks.name) return;
+  const gone = await call("GET", runRoute(draft)).then(
+    () => false,
+    (error) => error.status === 404,
+  );
+  if (gone && networks.state.draft === draft) networks.set({ run: null });
 }
 
 export function startTraining() {
@@ -143,21 +177,21 @@ export function startTraining() {
     catchUpSoon();
   };
   networks.watch(["experiment"], refresh);
+  // Only when it is looked at: idle pages must not keep pushing out each other's drafts.
+  networks.watch(["page", "view", "position"], whenSettled(checkDraft, DRAFT_CHECK_MS));
 
   let before = networks.state;
   networks.watch(["race", "run"], (state) => {
     const { race, run, experiment } = state;
-    const [left, wasDraft] = [before.run, before.draft === before.run?.id];
+    const left = before.run?.id === before.draft ? null : before.run;
     before = state;
-    if (run && left && left.id !== run.id && isOpen(left) && !wasDraft) stillRunning();
+    const replaced = run ? run.id !== left?.id : !race;
+    if (left && isOpen(left) && replaced) stillRunning();
     if (race && run) return;
     if (run) return follow(run, experiment, experiment.spec);
-    if (left && !race && isOpen(left) && !wasDraft) stillRunning();
     following.abort();
     followed = null;
     networks.set({ race: null, draft: null });
     refresh();
   });
 }
-
-const stillRunning = () => notify("The earlier run is still in History, where it can be stopped.");

@@ -79,15 +79,6 @@ export class RaceStandings extends Component {
     return COLUMNS;
   }
 
-  /**
-   * Why an optimizer stopped early, if it did.
-   *
-   * @param {Result | undefined} result
-   */
-  reasonOf(result) {
-    return result?.status === "diverged" || result?.status === "converged" ? result.reason : "";
-  }
-
   /** @override */
   build() {
     // A row that moves from under the pointer is not told that the pointer has left it.
@@ -136,9 +127,8 @@ export class RaceStandings extends Component {
         setText(value, text);
         Object.assign(value, { title, className });
       }
-      const reason = this.reasonOf(result);
-      setText(entry.reason, reason);
-      entry.why.hidden = reason === "";
+      setText(entry.reason, result?.reason ?? "");
+      entry.why.hidden = result?.status !== "diverged" && result?.status !== "converged";
       entry.why.dataset.status = result?.status;
       return entry.body;
     });

@@ -2,13 +2,18 @@ import { experimentOf } from "../../../static/js/core/experiment.js";
 import { Track } from "../../../static/js/core/track.js";
 
 const start = { type: "array", default: [1, 2] };
+const schema = { properties: { lr: { default: 1 }, momentum: { default: 0 } } };
 
 export const catalog = {
   optimizers: [
-    { type: "sgd", title: "SGD" },
-    { type: "adam", title: "Adam" },
+    { type: "sgd", title: "SGD", schema },
+    { type: "adam", title: "Adam", schema },
   ],
-  schedules: [{ type: "constant" }, { type: "cosine" }],
+  schedules: [
+    { type: "constant", schema },
+    { type: "cosine", schema },
+  ],
+  models: [{ type: "mlp" }, { type: "linear" }],
   problems: [
     { type: "bowl", steps: 50, rates: { sgd: 0.5, adam: 0.2 }, schema: { properties: { start } } },
     {
@@ -18,6 +23,12 @@ export const catalog = {
       schema: {
         properties: { formula: { type: "string", examples: ["x y"] }, start },
         required: ["formula"],
+      },
+    },
+    {
+      type: "network",
+      schema: {
+        properties: { dataset: { default: "spirals" }, model: { default: { type: "mlp" } } },
       },
     },
   ],
