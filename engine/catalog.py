@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from .component import Component
 from .networks.models import Model
+from .networks.suggestions import RATES as NETWORK_RATES
 from .optimizers import Optimizer
 from .problems import Problem
 from .problems.rates import SUGGESTED_RATES
@@ -55,7 +56,7 @@ def _entry(name: str, kind: type[Component]) -> dict[str, Any]:
 
 
 def _rates(problem: str) -> dict[str, float]:
-    suggested = SUGGESTED_RATES.get(problem, {})
+    suggested = (SUGGESTED_RATES | {"network": NETWORK_RATES}).get(problem, {})
     return {
         name: suggested.get(name, kind.model_fields["lr"].default)
         for name, kind in Optimizer.kinds.items()

@@ -8,7 +8,7 @@ from ..optimizers import LineSearch, Optimizer
 from ..spec import Spec
 from .plan import step_work
 
-_RATES = {
+RATES = {
     **dict.fromkeys(("adam", "adamw", "nadam", "radam", "adamax", "lamb"), 0.01),
     "sgd": 0.05,
     "nesterov": 0.05,
@@ -45,7 +45,7 @@ def suggestion(dataset: str, model: str | None = None) -> tuple[Spec, dict[str, 
     source = describe(dataset)
     problem["model"] = _model(source, model)
     rates = {name: kind.model_fields["lr"].default for name, kind in Optimizer.kinds.items()}
-    rates |= _RATES
+    rates |= RATES
     race: list[dict[str, Any]] = [{"type": "sgd", "momentum": 0.9}, {"type": "adam"}]
     if source.kind == "images":
         problem |= {"batch_size": 128, "validation": 0.05}

@@ -1,5 +1,7 @@
 """Training, step by step, against plain torch.nn and torch.optim loops, optax and closed forms."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -56,7 +58,7 @@ def test_a_race_is_so_many_torch_loops(cases, decay, device, eager, path):
     for result, (ours, theirs, renamed) in zip(run(spec, eager=eager).results, cases, strict=True):
         settings = torch_settings(ours | decay, renamed)
         assert result.path == path
-        assert_follows(result, torch_training(spec, small_model(), lambda p: theirs(p, **settings)))  # noqa: B023
+        assert_follows(result, torch_training(spec, small_model(), partial(theirs, **settings)))
 
 
 def convolutions(activation, *dense, bias=True):
@@ -208,9 +210,7 @@ def test_lars_and_lamb_agree_with_optax_layer_by_layer(spared, device, eager, pa
     results = run(spec, eager=eager).results
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         for result, transform in zip(results, (lars, lamb), strict=True):
-            assert_follows(
-                result, torch_training(spec, small_model(), lambda p: Through(transform, p))
-            )
+            assert_follows(result, torch_training(spec, small_model(), partial(Through, transform)))
 
     layers = results[0].layers
     trust = 1e-3 * layers["weight_norm"] / (layers["grad_norm"] + 1e-8)

@@ -19,7 +19,7 @@ from optiplay.engine.problems.terrain import TorchSurface
 from optiplay.engine.rows import WIDTH
 from optiplay.engine.stepper import Stepper
 
-RATES = {problem["type"]: problem["rates"] for problem in catalog()["problems"]}
+RATES = {x["type"]: x["rates"] for x in catalog()["problems"] if x["type"] in Surface.kinds}
 MIXED = formula("sin(x) cos(y) + sqrt(1+x^2) + tanh(y)^2 + max(x, y)/9 + 2^x/9", (1.2, -0.7))
 every_optimizer = pytest.mark.parametrize("name", Optimizer.kinds)
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -12,7 +12,7 @@ from optiplay.engine.problems.terrain import TorchSurface
 from optiplay.engine.survey import minima, sample
 
 PROBLEMS = {problem["type"]: problem for problem in catalog()["problems"]}
-builtins = pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "formula"])
+builtins = pytest.mark.parametrize("name", [name for name in Surface.kinds if name != "formula"])
 
 
 @builtins
