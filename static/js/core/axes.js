@@ -74,11 +74,11 @@ function linearAxis(values, wanted) {
 
 /**
  * A log axis. Zeros rest on its floor; with negative values it is logarithmic on both sides of
- * zero and linear near it.
+ * zero and linear near it. Its floor is a power of ten, or if it is `tight`, twice or five times one.
  *
- * @type {(values: number[], wanted: number) => Axis}
+ * @type {(values: number[], wanted: number, tight: boolean) => Axis}
  */
-function logAxis(values, wanted) {
+function logAxis(values, wanted, tight) {
   const low = values.reduce((a, b) => Math.min(a, b), LARGEST);
   const high = values.reduce((a, b) => Math.max(a, b), 0);
   const size = Math.max(high, -low);
@@ -95,8 +95,11 @@ function logAxis(values, wanted) {
 
   const least = values.reduce((a, b) => (b > 0 ? Math.min(a, b) : a), high);
   const lowest = Math.max(low > 0 ? least : least / 10, high / 10 ** MOST_DECADES);
-  const floor = Number(`1e${Math.floor(Math.log10(lowest))}`);
-  const top = Math.max(high, 10 * floor);
+  const floors = (tight ? [5, 2, 1] : [1]).map((n) =>
+    Number(`${n}e${Math.floor(Math.log10(lowest))}`),
+  );
+  const floor = floors.find((candidate) => candidate <= lowest) ?? floors[floors.length - 1];
+  const top = Math.max(high, (tight ? 2.5 : 10) * floor);
   const resting = low < floor;
   const clear = floor * (top / floor) ** (resting ? 0.5 / wanted : 0);
   const ticks = [...(resting ? [floor] : []), ...logTicks(clear, top, wanted)];
@@ -133,10 +136,11 @@ export function tameValues(curves, log) {
  * @param {number[]} values
  * @param {boolean} log
  * @param {number} wanted About how many ticks.
+ * @param {boolean} [tight] Whether a log axis may span less than whole decades.
  */
-export function valueAxis(values, log, wanted) {
+export function valueAxis(values, log, wanted, tight = false) {
   const finite = values.filter(Number.isFinite).map((value) => clamp(value, -LARGEST, LARGEST));
-  return (log ? logAxis : linearAxis)(finite, wanted);
+  return log ? logAxis(finite, wanted, tight) : linearAxis(finite, wanted);
 }
 
 /**

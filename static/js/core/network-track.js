@@ -8,7 +8,7 @@ import { Track } from "./track.js";
 /** A smoothed value looks back over this share of the steps before it, up to a share of the run. */
 const SHARE_OF_PAST = 1 / 8;
 const SHARE_OF_RUN = 1 / 40;
-const LEAST_SPAN = 10;
+const LEAST_SPAN = 20;
 
 /**
  * The median of the values that are there; NaN if none is.

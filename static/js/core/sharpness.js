@@ -98,7 +98,8 @@ export function verdictAt(points, step) {
   const bounded = boundedOf(points);
   const value = point?.[bounded ?? "sharpness"] ?? null;
   if (value === null || !point) return { text: "", zone: "" };
-  if (!point.limit) return { text: brief(value, 3), zone: "" };
+  if (!point.limit)
+    return { text: `${brief(value, 3)}${bounded ? ", at a rate of 0" : ""}`, zone: "" };
   const share = value / point.limit;
   const zone = share < EDGE[0] ? "below" : share > EDGE[1] ? "above" : "edge";
   const words = { below: "below", edge: "at the edge of", above: "above" }[zone];

@@ -43,6 +43,9 @@ const COLUMNS = { classification: columnsBy("accuracy"), regression: columnsBy("
 
 /** The standings, with each model's score on examples that it was not trained on. */
 class NetworkStandings extends RaceStandings {
+  /** @override */
+  keepsLast = false;
+
   /**
    * @override
    * @param {Race | null} race

@@ -111,6 +111,7 @@ async function catchUp() {
     const coming = followed === experiment && networks.state.race?.experiment !== experiment;
     networks.set({ plan, suggestion, faults: [], busy: retrain || coming });
     if (retrain) await trainDraft(plan);
+    else if (!followed && networks.state.playing) networks.seek(END);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     if (isCurrent()) networks.set({ faults: locate(error.faults, experiment.spec), busy: false });

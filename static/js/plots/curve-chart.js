@@ -18,15 +18,15 @@ const PIXELS_PER_COLUMN = 2;
 /**
  * A curve's value in a tooltip, with what it was smoothed from and the seeds' range.
  *
- * @type {(curve: Curve, row: number, share: boolean | undefined) => string}
+ * @type {(curve: Curve, row: number, subject: Subject) => string}
  */
-function readOut({ valueAt, rawAt, band }, row, share) {
+function readOut({ valueAt, rawAt, band }, row, subject) {
   if (row < 0 || Number.isNaN(valueAt(row))) return "–";
-  const round = share ? percent : brief;
+  const round = subject.share ? percent : subject.exact ? exact : brief;
   if (band)
     return `${round(valueAt(row))} (seeds ${band.map((at) => round(at(row))).join(" to ")})`;
-  if (rawAt) return `${round(valueAt(row))} (this batch ${exact(rawAt(row))})`;
-  return (share ? percent : exact)(valueAt(row));
+  if (rawAt) return `${round(valueAt(row))} (this batch ${round(rawAt(row))})`;
+  return round(valueAt(row));
 }
 
 /**
@@ -39,6 +39,8 @@ function readOut({ valueAt, rawAt, band }, row, share) {
 export class CurveChart extends Component {
   /** @type {Drawn | null} */
   drawn = null;
+  /** Whether it makes the most of a small height, with a tight axis and close ticks. */
+  compact = true;
   #still = new Layer((context) => this.drawn && this.paintStill(context, this.drawn));
   #moving = new Layer(
     (context) => this.drawn && paintCursor(context, this.drawn, this.store.state),
@@ -128,8 +130,10 @@ export class CurveChart extends Component {
       (curve.band ?? [curve.valueAt]).map((reading) => rows.map((row) => reading(row))),
     );
     const spanned = span ?? (tame ? tameValues(values, log) : values.flat());
-    const wanted = Math.max(2, Math.round(height / (3 * text)));
-    const up = (share ? shareAxis : valueAxis)(spanned, log, wanted);
+    const wanted = Math.max(2, Math.round(height / ((this.compact ? 2 : 3) * text)));
+    const up = share
+      ? shareAxis(spanned, log, wanted)
+      : valueAxis(spanned, log, wanted, this.compact);
     return { subject, lines, across, up, box: { left, top, width, height } };
   }
 
@@ -137,7 +141,7 @@ export class CurveChart extends Component {
   #point(event) {
     if (!this.drawn?.lines.length) return;
     const { across, box, subject } = this.drawn;
-    const { curves, ruler, title, share } = subject;
+    const { curves, ruler, title } = subject;
     const value = across.stepAt((pointIn(this, event)[0] - box.left) / box.width);
     const tracks = curves.map(({ runner }) => runner.track);
     const step = stepUnder(ruler, tracks, value);
@@ -145,7 +149,7 @@ export class CurveChart extends Component {
     this.store.set(/** @type {Partial<S>} */ ({ hoverStep: step }));
     const rows = curves.map((curve) => ({
       name: curve.label ? [curve.label] : [swatch(curve.runner.colour), curve.runner.label],
-      value: readOut(curve, rowAt(curve, ruler.stepAt(curve.runner.track, value)), share),
+      value: readOut(curve, rowAt(curve, ruler.stepAt(curve.runner.track, value)), subject),
     }));
     showTip(event, [`${title} at ${ruler.describe(value)}`], rows);
   }

@@ -24,6 +24,7 @@ const MOST_BEADS = 40;
  * @property {Ruler} ruler
  * @property {boolean} log
  * @property {boolean} [tame] Whether a curve that blows up may leave the chart.
+ * @property {boolean} [exact] Whether pointing gives every digit.
  * @property {boolean} [share] Whether the values are shares, to be shown in per cent.
  * @property {number[]} [span] The values for the axis to span, if not the curves' own.
  * @property {number} [guide] A value to mark with a line.

@@ -21,6 +21,8 @@ const SETTLE_MS = 250;
  * @extends {CurveChart<State>}
  */
 export class StepChart extends CurveChart {
+  /** @override */
+  compact = false;
   #choice;
   #backdrop = h("div", { class: "backdrop" });
 
@@ -34,7 +36,7 @@ export class StepChart extends CurveChart {
         runner,
         valueAt: metric.read(runner.track, surface?.minima ?? []),
       }));
-      return { title: metric.title, curves, ruler: RULERS.steps.of(race), log, tame };
+      return { title: metric.title, curves, ruler: RULERS.steps.of(race), log, tame, exact: true };
     });
     this.#choice = choice;
   }

@@ -62,6 +62,8 @@ function entryOf(colour, columns) {
  * @extends {Component<Common>}
  */
 export class RaceStandings extends Component {
+  /** Whether the last standings stay, dimmed, while there is no race. */
+  keepsLast = true;
   #when = h("span", { class: "about" });
   #head = h("thead");
   #table = h("table", { "aria-label": "Standings" }, this.#head);
@@ -108,6 +110,7 @@ export class RaceStandings extends Component {
   #render() {
     const { race } = this.store.state;
     this.classList.toggle("waiting", !race);
+    if (!race && this.keepsLast) return;
     this.#setColumns(this.columnsOf(race));
     const step = stepOf(this.store.state);
     if (race) this.style.setProperty("--rows", String(race.runners.length));

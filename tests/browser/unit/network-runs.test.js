@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { shareAxis, stepAxis } from "../../../static/js/core/axes.js";
+import { shareAxis, stepAxis, valueAxis } from "../../../static/js/core/axes.js";
 import { linesOf, rowAt } from "../../../static/js/core/curves.js";
 import { NetworkTrack } from "../../../static/js/core/network-track.js";
 import { percent } from "../../../static/js/core/numbers.js";
@@ -167,4 +167,12 @@ test("sharpness is asked for only on request, and no further than the run has co
   assert.deepEqual(asked, [0, 100, 50, 15, 30, 65, 80]);
   await show("done", 400);
   assert.deepEqual([asked.length, feed.points[0].length, feed.progress.done], [25, 25, 25]);
+});
+
+test("a tight log axis gives close losses most of its height, and two ticks at least", () => {
+  const axis = valueAxis([0.52, 0.9], true, 3, true);
+  assert.ok(axis.place(0.9) - axis.place(0.52) > 0.5);
+  for (const low of [0.1, 0.19, 0.2, 0.49, 0.5, 0.99]) {
+    assert.ok(valueAxis([low], true, 2, true).ticks.length >= 2, `at ${low}`);
+  }
 });
