@@ -47,7 +47,7 @@ def _add_table_flags(add: argparse.ArgumentParser) -> None:
     flag("--decimal", choices=("point", "comma"), help="where 1,234 leaves it open")
     flag("--dates", choices=("day_first", "month_first"), help="where 1/2/2024 leaves it open")
     flag("--strays", choices=("refuse", "missing"), help="words among numbers (refuse)")
-    flag("--ragged", choices=("refuse", "skip"), help="rows of the wrong length (refuse)")
+    flag("--ragged", choices=("refuse", "skip", "pad"), help="rows of the wrong length (refuse)")
 
 
 def _add_data_commands(data: argparse.ArgumentParser) -> None:

@@ -96,25 +96,25 @@ async def preview_table(
     return json_response(await _read(preview, request, options, services))
 
 
-@router.get("/datasets/{dataset_id}")
-def get_dataset(dataset_id: str) -> DatasetEntry:
+@router.get("/datasets/{id}")
+def get_dataset(id: str) -> DatasetEntry:
     """One data set."""
     try:
-        return _entry(find(dataset_id))
+        return _entry(find(id))
     except DataError as error:
         raise HTTPException(404, str(error)) from None
 
 
-@router.delete("/datasets/{dataset_id}", status_code=204)
-def delete_table(dataset_id: str, services: Using) -> None:
+@router.delete("/datasets/{id}", status_code=204)
+def delete_table(id: str, services: Using) -> None:
     """Remove an uploaded table that no stored run uses."""
-    if dataset_id in BUILT_IN:
-        raise HTTPException(409, f"{dataset_id} is built in, and cannot be removed.")
-    if not (is_table_id(dataset_id) and table_path(dataset_id).exists()):
-        raise HTTPException(404, f"There is no table {dataset_id[:40]!r}.")
-    if services.store.uses(dataset_id):
+    if id in BUILT_IN:
+        raise HTTPException(409, f"{id} is built in, and cannot be removed.")
+    if not (is_table_id(id) and table_path(id).exists()):
+        raise HTTPException(404, f"There is no table {id[:40]!r}.")
+    if services.store.uses(id):
         raise HTTPException(409, "A stored run uses this table. Delete the run in History first.")
     try:
-        table_path(dataset_id).unlink(missing_ok=True)
+        table_path(id).unlink(missing_ok=True)
     except OSError as error:
         raise _unwritable(error) from None

@@ -20,11 +20,15 @@ def _moments(values: Floats) -> tuple[float, float]:
     return float(known.mean()), float(known.std()) or 1.0
 
 
-def _pixel_moments(pixels: NDArray[np.uint8]) -> tuple[float, float]:
-    """One mean and deviation for all pixels, from exact sums."""
-    total = int(pixels.sum(axis=1, dtype=np.uint32).sum())
+def _pixel_moments(pixels: NDArray[np.uint8]) -> tuple[Floats, float]:
+    """Each pixel's mean, and one deviation about those means, from exact sums.
+
+    A mean image left in the inputs would be the sharpest direction of the loss by far.
+    """
+    count, sums = len(pixels), pixels.sum(axis=0, dtype=np.uint32)
     squares = int(np.einsum("ij,ij->i", pixels, pixels, dtype=np.uint32).sum())
-    return total / pixels.size, (squares * pixels.size - total**2) ** 0.5 / pixels.size or 1.0
+    spread = count * squares - sum(total**2 for total in sums.tolist())
+    return sums / count, (spread / (count * pixels.size)) ** 0.5 or 1.0
 
 
 def fit(source: Source, train: Raw) -> Scaling:
@@ -46,7 +50,7 @@ def _scaled(values: NDArray[Any], mean: Floats | float, scale: Floats | float) -
 
 def apply(source: Source, scaling: Scaling, raw: Raw) -> Examples:
     if source.image:  # In place and in float32: these are the large sets.
-        x = np.subtract(raw.x, np.float32(scaling.mean[0]), dtype=np.float32)
+        x = np.subtract(raw.x, scaling.mean.astype(np.float32), dtype=np.float32)
         x /= np.float32(scaling.scale[0])
     else:
         x = _scaled(raw.x, scaling.mean, scaling.scale)

@@ -1,6 +1,7 @@
 """The dialog for the user's own table."""
 
 import pytest
+from browser.networking import MOONS, network_link
 from playwright.sync_api import expect
 from workbooks import workbook
 
@@ -61,7 +62,7 @@ def dialog(api, app):
     """The open dialog, on a server that has no tables."""
     for table in tables(api):
         api.delete(f"datasets/{table['id']}")
-    yield Dialog(app.visit("#networks")).open()
+    yield Dialog(app.visit(network_link(MOONS | {"steps": 1}))).open()
     for table in tables(api):
         api.delete(f"datasets/{table['id']}")
 

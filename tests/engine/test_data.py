@@ -93,7 +93,8 @@ def test_the_splits_share_out_the_real_rows_and_are_scaled_by_the_training_rows(
 def test_pixels_share_one_scale_and_targets_are_standardised():
     digits, diabetes = load(Recipe("digits")), load(Recipe("diabetes"))
     assert len(set(digits.scaling.scale)) == 1
-    assert (digits.train.x.mean(), digits.train.x.std()) == pytest.approx((0, 1), abs=1e-5)
+    assert np.abs(digits.train.x.mean(axis=0)).max() < 1e-4
+    assert digits.train.x.std() == pytest.approx(1)
     assert (diabetes.train.y.mean(), diabetes.train.y.std()) == pytest.approx((0, 1), abs=1e-5)
     scaled = np.concatenate([part.y for part in diabetes[:3]])
     targets = scaled * diabetes.scaling.target_scale + diabetes.scaling.target_mean
@@ -186,8 +187,8 @@ def test_fashion_mnist_comes_from_debians_package():
     images, splits = BUILT_IN["fashion_mnist"], load(Recipe("fashion_mnist", test=0.5))
     assert [len(part.y) for part in splits[:3]] == [54_000, 6000, 10_000]
     assert np.bincount(splits.validation.y).tolist() == [600] * 10
-    scaling = splits.scaling
-    assert (scaling.mean[0], scaling.scale[0]) == pytest.approx((72.94, 90.02), abs=0.3)
+    assert splits.scaling.mean.mean() == pytest.approx(72.94, abs=0.3)
+    assert splits.train.x.std() == pytest.approx(1, abs=1e-4)
     pixels, labels = (gzip.decompress((images.debian / f"{n}.gz").read_bytes()) for n in FILES[2:])
     assert unscaled(splits, splits.test).round().astype(np.uint8).tobytes() == pixels[16:]
     assert splits.test.y.tolist() == list(labels[8:])

@@ -218,6 +218,14 @@ def test_ragged_rows(row, words):
     assert "Skipped row 5" in said(table)
 
 
+def test_short_rows_can_be_padded():
+    table = read("y,a,b,c\n1,2,3\n4,5\n6,7,8\n", target="y", ragged="pad")
+    np.testing.assert_array_equal(table.x, [[2, 3], [5, nan], [7, 8]])
+    assert "end of rows 2, 3 and 4" in said(table)
+    assert "Left out as empty: “c”." in table.facts.notes
+    assert "Row 3 has 3 cells" in refusal("a,y\n1,2\n3,4,5\n6,7\n", ragged="pad")[1]
+
+
 def test_headers():
     bare = read(BODY)
     np.testing.assert_array_equal(bare.x, X)

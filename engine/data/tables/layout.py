@@ -157,6 +157,7 @@ def _names(header: Row, notes: list[str]) -> list[str]:
 
 def _ragged(grid: Grid, index: int, names: list[str], count: int) -> DataError:
     row, number = grid.rows[index], grid.numbers[index]
+    ways = "skip or pad" if len(row) < len(names) else "skip"
     if len(row) < len(names):
         fault = f"it stops before the column {quoted(names[len(row)])}."
     else:
@@ -167,7 +168,7 @@ def _ragged(grid: Grid, index: int, names: list[str], count: int) -> DataError:
     fix = "Mend it" if count == 1 else f"Mend it and {counted(count - 1, 'other')}"
     return DataError(
         f"Row {number} has {counted(len(row), 'cell')} instead of {len(names)}: {fault} "
-        f"{fix}, or set ragged to skip.",
+        f"{fix}, or set ragged to {ways}.",
         "ragged",
     )
 
@@ -197,6 +198,37 @@ def _data_rows(grid: Grid, body: _Body, header: int | None, notes: list[str]) ->
     return range(start, end)
 
 
+def _whole_rows(
+    grid: Grid, span: range, head: Row, names: list[str], policy: str, notes: list[str]
+) -> list[int]:
+    """The rows in `span` that fit under the header, and are not the header again."""
+    rows, width = grid.rows, len(head)
+    least = _extent(head) or width
+    kept, repeats, ragged = [], [], []
+    if policy == "pad":
+        if short := [grid.numbers[k] for k in span if len(rows[k]) < least]:
+            notes.append(
+                f"The cells that are lacking at the end of {rows_named(short)} are missing."
+            )
+        least = 0
+    for k in span:
+        row = rows[k]
+        if row == head:
+            repeats.append(grid.numbers[k])
+        elif len(row) != width and (len(row) < least or _filled(row[width:])):
+            ragged.append(k)
+        else:
+            kept.append(k)
+    if repeats:
+        notes.append(f"Skipped the repeated header in {rows_named(repeats)}.")
+    if ragged and policy != "skip":
+        raise _ragged(grid, ragged[0], names, len(ragged))
+    if ragged:
+        skipped = rows_named([grid.numbers[k] for k in ragged])
+        notes.append(f"Skipped {skipped}, with too few or too many cells.")
+    return kept
+
+
 def lay_out(grid: Grid, options: Options) -> Layout:
     """The table in `grid`, as named columns of equal length."""
     if len(grid.rows) < 2:
@@ -212,29 +244,14 @@ def lay_out(grid: Grid, options: Options) -> Layout:
 
     head: Row = [""] * widths.most_common(1)[0][0] if header is None else rows[header]
     names, width = _names(head, notes), len(head)
-    least = _extent(head) or width
-    kept, repeats, ragged = [], [], []
-    for k in span:
-        row = rows[k]
-        if row == head:
-            repeats.append(grid.numbers[k])
-        elif len(row) != width and (len(row) < least or _filled(row[width:])):
-            ragged.append(k)
-        else:
-            kept.append(k)
-    if repeats:
-        notes.append(f"Skipped the repeated header in {rows_named(repeats)}.")
-    if ragged and options.ragged == "refuse":
-        raise _ragged(grid, ragged[0], names, len(ragged))
-    if ragged:
-        skipped = rows_named([grid.numbers[k] for k in ragged])
-        notes.append(f"Skipped {skipped}, with too few or too many cells.")
+    kept = _whole_rows(grid, span, head, names, options.ragged, notes)
     if len(kept) < 2:
         raise DataError("The table needs at least two rows of data below its header.", "header")
     if len(kept) > MAX_ROWS or len(kept) * width > MAX_CELLS:
         raise too_large(f"This one has {len(kept):,} rows of {width:,} cells.")
 
-    everything = zip_longest(*(rows[k] for k in kept), fillvalue="")
+    # The header comes along so that a column that no row reaches is there too.
+    everything = (cells[1:] for cells in zip_longest(head, *(rows[k] for k in kept), fillvalue=""))
     columns = {
         name: cells
         for name, given, cells in zip(names, head, everything, strict=False)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from math import inf, nan
 from typing import NamedTuple
@@ -137,6 +138,9 @@ def _plain_figures(cells: Sequence[Cell]) -> Figures | None:
 
 def figures(cells: Sequence[Cell]) -> Figures:
     """A column as numbers. A cell in another unit than the column's usual one is no number."""
+    # Cells that were made row by row lie far apart in memory; copies side by side read faster.
+    with suppress(TypeError):  # A workbook's numbers.
+        cells = "\0".join(cells).split("\0")  # type: ignore[arg-type]
     if plain := _plain_figures(cells):
         return plain
     distinct = set(cells)

@@ -43,6 +43,6 @@ class Options(BaseModel):
     strays: Literal["refuse", "missing"] = Field(
         "refuse", description="What to make of a stray word among numbers or dates."
     )
-    ragged: Literal["refuse", "skip"] = Field(
-        "refuse", description="What to do with a row that has too few or too many cells."
+    ragged: Literal["refuse", "skip", "pad"] = Field(
+        "refuse", description="Skip rows of the wrong length, or pad short ones with missing cells."
     )

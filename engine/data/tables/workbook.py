@@ -51,7 +51,7 @@ def _check_archive(data: bytes) -> None:
 def _cell(value: object) -> Cell:
     if isinstance(value, bool):
         return str(value).upper()
-    return value if isinstance(value, float | int) else str(value).strip()
+    return value if isinstance(value, float | int) else str(value).replace("\0", "").strip()
 
 
 def _read(book: CalamineWorkbook, name: str | None) -> Grid:

@@ -9,7 +9,7 @@ const SETTLING = {
   decimal: ["Decimal mark", "As found", { point: "Point: 1,234.5", comma: "Comma: 1.234,5" }],
   dates: ["Dates", "As found", { day_first: "Day first", month_first: "Month first" }],
   strays: ["Words among numbers", "Refuse", { missing: "Count as missing" }],
-  ragged: ["Rows of the wrong length", "Refuse", { skip: "Skip such rows" }],
+  ragged: ["Rows of the wrong length", "Refuse", { skip: "Skip such rows", pad: "Pad short rows" }],
 };
 const OPTIONS = /** @type {[Option, [string, string, Record<string, string>]][]} */ (
   Object.entries(SETTLING)

@@ -14,6 +14,9 @@ const MAX_MEBIBYTES = 128;
 const LIMITS =
   `CSV, TSV or xlsx, with one row for each example. Up to ${MAX_MEBIBYTES} MiB, a million rows ` +
   "and ten million cells. The table is stored on this server, for everyone who can reach it.";
+const HELP =
+  "The network learns from the ticked columns. Read a column as labels if its numbers are " +
+  "codes, such as postcodes.";
 
 /** @type {(choices: Choices) => URLSearchParams} */
 const queryOf = (choices) =>
@@ -224,6 +227,7 @@ export class TableUpload extends HTMLElement {
         ),
       choiceFields(preview, choices, change, unfolded),
       preview.columns.length > 0 && previewTable(preview, choices, change),
+      preview.columns.length > 0 && h("p", { class: "help" }, HELP),
       notes.length > 0 &&
         h("ul", { class: "notes", "aria-label": "Notes" }, ...notes.map((n) => h("li", {}, n))),
     ];
