@@ -76,6 +76,7 @@ export function confusionPainter(_data, { classes }, theme) {
 
   return {
     name: "Confusion matrix",
+    aspects: [1, 1],
     key: [rampEntry("right", fading(RIGHT), ""), rampEntry("wrong", fading(WRONG), "")],
     caption: "Rows are true classes, columns predicted ones.",
 

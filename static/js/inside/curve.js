@@ -37,6 +37,7 @@ export function curvePainter(data, { classes }, theme) {
   const meaning = classes.length === 2 ? `the probability of ${classes[1]}` : "the prediction";
   return {
     name: "Fitted curves",
+    aspects: [0, Number.POSITIVE_INFINITY],
     key: splitKey(data, theme),
     caption: `Each curve is ${meaning}.`,
 

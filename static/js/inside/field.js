@@ -37,8 +37,12 @@ const blend = (values, columns, node, u, v) =>
   (1 - v) * ((1 - u) * values[node] + u * values[node + 1]) +
   v * ((1 - u) * values[node + columns] + u * values[node + columns + 1]);
 
-/** @type {(values: (number | null)[]) => Float32Array} */
-export const withGaps = (values) => Float32Array.from(values, (value) => value ?? Number.NaN);
+/**
+ * The values, with NaN for each that is missing.
+ *
+ * @param {(number | null)[]} values
+ */
+export const withGaps = (values) => new Float32Array(values.map((value) => value ?? Number.NaN));
 
 /**
  * For each class that wins somewhere: its logit's lead where it wins, and minus the winner's lead

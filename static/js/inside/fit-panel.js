@@ -13,15 +13,16 @@ import { badge } from "./painter.js";
 
 /**
  * @typedef {Entrant & {fit: Fit | null}} Standing An optimizer at the cursor.
- * @typedef {keyof typeof SHAPES} Parts
+ * @typedef {(typeof PARTS)[number]} Parts What a classifier's panel holds.
  */
 
-/**
- * What a panel may hold, with the least and the greatest width over height that suits it.
- *
- * @satisfies {Record<string, Pair>}
- */
-export const SHAPES = { Both: [1.6, 2.2], Matrix: [1, 1], Mistakes: [0.8, 2.6] };
+export const PARTS = /** @type {const} */ (["Both", "Matrix", "Mistakes"]);
+
+/** @type {(painter: Painter, parts: Parts) => Pair} */
+export function aspectsOf(painter, parts) {
+  if (parts === "Matrix") return painter.aspects;
+  return parts === "Both" ? [1.6, 2.2] : [0.8, 2.6];
+}
 
 /** In rem, between the picture and the mistakes. */
 const GAP = 0.5;
@@ -35,14 +36,14 @@ export function headingOf(standing) {
   const { fit, label, diverged } = standing;
   const loss = brief(fit?.loss ?? Number.NaN, 3);
   const scored = fit !== null && fit.accuracy !== null;
-  const when = fit ? `${diverged ? "diverged at" : "step"} ${count(fit.step)}` : "no steps yet";
+  const word = h("span", { class: "word" }, diverged ? "diverged at " : "step ");
   return [
     h("span", { class: "name" }, badge(standing), label),
     h("b", { class: "score" }, scored ? percent(fit.accuracy) : loss),
     h(
       "span",
       { class: diverged ? "detail out" : "detail" },
-      h("span", {}, when),
+      fit ? h("span", {}, word, count(fit.step)) : h("span", {}, "no steps yet"),
       scored && h("span", {}, `loss ${loss}`),
     ),
   ];
@@ -74,6 +75,7 @@ export class FitPanel {
     this.#heading.title = enlarged ? "Show every optimizer" : `Enlarge ${label}`;
     setPressed(this.#heading, enlarged);
 
+    this.#picture.style.width = `${parts === "Both" ? height : width}rem`;
     this.#picture.hidden = parts === "Mistakes";
     this.#picture.show(painter, fit ? [{ ...standing, fit }] : []);
     this.#aside.hidden = parts === "Matrix";

@@ -9,7 +9,7 @@ import { along, fractionAlong } from "../core/region.js";
 import { smallText } from "../plots/plotly.js";
 
 /** In lines of text: the least height of a picture with axes, and the room between two ticks. */
-const ROOMY = 17;
+const ROOMY = 24;
 const TICK_GAP = 6;
 
 /**

@@ -12,7 +12,7 @@ import { INKS } from "../core/palette.js";
  */
 const CLASSES = {
   light: ["#7a1f86", "#8db311", "#2cc4c0", "#b3122e", "#f08a8a", "#1d2f8f", "#7f8796"],
-  dark: ["#c65ce6", "#b4e33d", "#12a5a8", "#b97a45", "#ffd9d2", "#5468ff", "#8791a3"],
+  dark: ["#c65ce6", "#b4e33d", "#12a5a8", "#f2453d", "#e8c4a0", "#5468ff", "#8791a3"],
 };
 const SHAPES = /** @type {const} */ (["dot", "triangle", "square", "diamond", "star"]);
 

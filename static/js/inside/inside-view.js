@@ -8,7 +8,8 @@ import { Component, h, setText, uniqueId } from "../ui/dom.js";
 import { hasRun } from "./feed.js";
 
 /** @type {Get} */
-export const get = (route, signal) => connection.persist(() => call("GET", route, undefined, signal));
+export const get = (route, signal) =>
+  connection.persist(() => call("GET", route, undefined, signal));
 
 /**
  * A question mark that opens some paragraphs.

@@ -2,13 +2,14 @@
 
 /** @import { Network, Pair } from "../core/types.js" */
 /** @import { Fit, Mistake } from "./types.js" */
-import { count, percent } from "../core/numbers.js";
+import { clamp, count, percent } from "../core/numbers.js";
 import { h } from "../ui/dom.js";
 
-/** In rem: the least side of a picture, the gap between two, and a line of text. */
+/** In rem: the least side of a picture, the gap between two, a line of text, and a letter. */
 const SMALLEST = 2.2;
 const GAP = 0.3;
 const LINE = 1;
+const LETTER = 0.42;
 
 /** As many as the server sends. */
 const MOST_PICTURES = 12;
@@ -20,10 +21,11 @@ const SHORT = 2;
  * The grid that shows the most pictures, and shows them largest.
  *
  * @param {Pair} room In rem.
- * @param {boolean} terse Whether a caption is one short line, and not two longer ones.
+ * @param {number} letters In the longest name of a class.
  */
-function gridFor([width, height], terse) {
-  const [caption, narrowest] = terse ? [LINE, SMALLEST] : [2 * LINE, 1.6 * SMALLEST];
+function gridFor([width, height], letters) {
+  const named = clamp(1 + letters * LETTER, SMALLEST, Math.min(2.6 * SMALLEST, width));
+  const [caption, narrowest] = letters <= SHORT ? [LINE, SMALLEST] : [2 * LINE, named];
   const grids = [1, 2, 3, 4, 6].flatMap((columns) =>
     [1, 2, 3, 4, 6].map((rows) => {
       const wide = (width + GAP) / columns - GAP;
@@ -68,7 +70,7 @@ function figureOf(mistake, classes, image) {
  *
  * @param {number[][]} matrix
  */
-export const confusions = (matrix) =>
+const confusions = (matrix) =>
   matrix
     .flatMap((row, target) =>
       row.flatMap((times, predicted) =>
@@ -91,11 +93,11 @@ export function mistakesOf({ matrix, mistakes }, { classes, image }, room) {
       .map((pair) => h("li", {}, ...namesOf(classes, pair), h("b", {}, count(pair.times))));
     return h("ol", { class: "pairs", "aria-label": "Most confused classes" }, ...lines);
   }
-  const terse = classes.every((name) => name.length <= SHORT);
-  const { columns, side, shown } = gridFor(room, terse);
+  const letters = Math.max(...classes.map((name) => name.length));
+  const { columns, side, shown } = gridFor(room, letters);
   const figures = mistakes.slice(0, shown).map((mistake) => figureOf(mistake, classes, image));
   const list = h("ol", { class: "pictures", "aria-label": "Worst mistakes" }, ...figures);
-  list.classList.toggle("terse", terse);
+  list.classList.toggle("terse", letters <= SHORT);
   list.style.setProperty("--columns", String(columns));
   list.style.setProperty("--side", `${side}rem`);
   return list;

@@ -1,5 +1,5 @@
 /** @import { Theme } from "../core/palette.js" */
-/** @import { Network } from "../core/types.js" */
+/** @import { Network, Pair } from "../core/types.js" */
 /** @import { Parts, Standing } from "./fit-panel.js" */
 /** @import { MakePainter, Painter } from "./painter.js" */
 /** @import { Data, RunCue } from "./types.js" */
@@ -9,7 +9,7 @@ import { confusionPainter } from "./confusion.js";
 import { curvePainter } from "./curve.js";
 import { entrantsOf } from "./entrants.js";
 import { FitFeed } from "./fit-feed.js";
-import { FitPanel, headingOf, SHAPES } from "./fit-panel.js";
+import { aspectsOf, FitPanel, headingOf, PARTS } from "./fit-panel.js";
 import { FitPicture } from "./fit-picture.js";
 import { helpOf, InsideView } from "./inside-view.js";
 import { onChange } from "./on-change.js";
@@ -35,6 +35,7 @@ const HELP = [
   "Each picture is an optimizer’s model at the step under the cursor. While playing, it shows the nearest stored step before it; once the cursor rests, the exact one.",
   "With two inputs, colour is the model’s answer, paler where a classifier is unsure, and the line is its decision boundary. Filled points are training examples; hollow ones are held out for validation.",
   "In a confusion matrix, colour is the share of a true class that got each answer. The worst mistakes are those with the greatest loss, each labelled true → predicted.",
+  "With many inputs, a regression is drawn as predicted against true values; a perfect model lies on the diagonal. Pictures are in the data’s own units, and a regression’s loss is on the scaled target.",
   "Point at a picture to read its values. Choose an optimizer’s name to enlarge its picture, and again to see them all.",
 ];
 
@@ -59,7 +60,7 @@ export class NetworkFit extends InsideView {
   #key = h("ul", { class: "key", "aria-label": "Key" });
   #caption = h("p", { class: "about" });
   #grid = h("div", { class: "multiples" });
-  #toggles = /** @type {Parts[]} */ (Object.keys(SHAPES)).map((name) =>
+  #toggles = PARTS.map((name) =>
     button(name, () => {
       this.#parts = name;
       this.invalidate();
@@ -73,6 +74,13 @@ export class NetworkFit extends InsideView {
   /** @type {FitPanel[]} By optimizer. */
   #panels = [];
   #curves = { headings: h("ul", { class: "headings" }), picture: new FitPicture() };
+  /** What the panels have to share, in pixels, and how many of those make a rem. */
+  #space = { width: 0, height: 0, rem: 1 };
+  #measure = new ResizeObserver(([{ contentRect }]) => {
+    const rem = Number.parseFloat(getComputedStyle(document.documentElement).fontSize);
+    this.#space = { width: contentRect.width, height: contentRect.height, rem };
+    this.invalidate();
+  });
 
   /** @type {(data: Data, network: string, theme: Theme) => Painter} */
   #painterFor = onChange((data, network, theme) => {
@@ -95,7 +103,7 @@ export class NetworkFit extends InsideView {
     super.build();
     const header = h("header", {}, this.#key, this.#choice, ...helpOf("About the fit", HELP));
     this.append(header, this.body, this.#caption);
-    this.watchSize(() => this.invalidate());
+    this.#measure.observe(this.body);
   }
 
   /**
@@ -112,7 +120,7 @@ export class NetworkFit extends InsideView {
       fit: picture.fits[entrant.index] ?? null,
     }));
     const entrants = JSON.stringify(standings.map((standing) => ({ ...standing, fit: null })));
-    const looks = [cue.dark, this.#parts, this.#enlarged, this.clientWidth, this.clientHeight];
+    const looks = [cue.dark, this.#parts, this.#enlarged, this.#space];
     if (!this.differs("panels", picture, entrants, ...looks)) return;
 
     const { view } = picture.data;
@@ -153,12 +161,16 @@ export class NetworkFit extends InsideView {
     const chosen = standings.filter(({ index }) => index === this.#enlarged);
     const enlarged = chosen.length > 0 && standings.length > 1;
     const shown = enlarged ? chosen : standings;
-    const rem = Number.parseFloat(getComputedStyle(document.documentElement).fontSize);
-    const { offsetWidth, offsetHeight } = this.#grid;
-    const room = /** @type {[number, number]} */ (
-      [offsetWidth, offsetHeight].map((side) => side / rem - MARGIN)
+    const { width, height, rem } = this.#space;
+    /** @type {Pair} */
+    const room = [width / rem - MARGIN, height / rem - MARGIN];
+    const { columns, beside, picture } = tile(
+      shown.length,
+      room,
+      aspectsOf(style.painter, style.parts),
     );
-    const { columns, beside, picture: size } = tile(shown.length, room, SHAPES[style.parts]);
+    // A canvas is sharp only at a whole number of pixels.
+    const size = /** @type {Pair} */ (picture.map((side) => Math.floor(side * rem) / rem));
     this.#grid.style.setProperty("--columns", String(columns));
     this.#grid.classList.toggle("beside", beside);
     const panels = shown.map((standing) => {

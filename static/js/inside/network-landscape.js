@@ -23,6 +23,9 @@ const ZOOM = 1.5;
 /** The width of the ground over its depth, in 3-D. */
 const ASPECT = 1.2;
 
+/** Further back than on a surface, to leave room for the axes' longer names. */
+const HOME = orbit(HOME_CAMERA, 0, 0, 1.1);
+
 const PLANES = { pca: "Principal plane", random: "Random directions" };
 
 const HELP = [
@@ -57,7 +60,7 @@ export class NetworkLandscape extends InsideView {
   #losses = h("div", { class: "losses", role: "group", "aria-label": "Losses", tabindex: 0 });
   #account = h("p", { class: "about" });
   /** @type {Camera} */
-  #camera = HOME_CAMERA;
+  #camera = HOME;
   /** @type {{of: string, region: Region} | null} A part of one extent that has been zoomed to. */
   #zoomed = null;
   /** @type {boolean | undefined} */
@@ -95,7 +98,7 @@ export class NetworkLandscape extends InsideView {
       iconButton("minus", "Zoom out", () => this.#zoom(ZOOM)),
       iconButton("home", "Reset the view", () => {
         this.#zoomed = null;
-        this.#turn(HOME_CAMERA);
+        this.#turn(HOME);
       }),
     );
     this.body.replaceChildren(this.#contour, this.#relief, tools, this.#note);
@@ -155,7 +158,9 @@ export class NetworkLandscape extends InsideView {
     if (this.differs("losses", slice, who, String(columns.map(({ frame }) => frame)))) {
       this.#losses.replaceChildren(lossTable(columns, exact));
     }
-    setText(this.#account, accountOf(slice, cue.run.network.parameters));
+    const sliced = Math.max(0, ...slice.paths.map(({ step }) => step.at(-1) ?? 0));
+    const behind = isMoving(cue.run) ? `Sliced at step ${count(sliced)}. ` : "";
+    setText(this.#account, behind + accountOf(slice, cue.run.network.parameters));
     this.#drawChoices(slice, cue);
   }
 

@@ -15,10 +15,11 @@ import { onChange } from "./on-change.js";
 /**
  * @typedef {Entrant & {fit: Fit}} Fitted
  * @typedef {{heading: Child[], rows: {name: Child[], value: string}[]}} Reading
- * @typedef {{shape: Parameters<typeof drawMark>[1], colour: string}} Look
+ * @typedef {{shape: Parameters<typeof drawMark>[1], colour: string, outline?: string}} Look
  *
  * @typedef {object} Painter Draws one kind of picture. Only a curve's is given more than one fit.
  * @property {string} name
+ * @property {Pair} aspects The least and the greatest width over height that suit it.
  * @property {HTMLElement[]} key
  * @property {string} caption
  * @property {(context: CanvasRenderingContext2D, size: Pair, fits: Fitted[]) => void} paint
@@ -34,11 +35,11 @@ import { onChange } from "./on-change.js";
  * @param {Pair} at
  * @param {Look & {radius: number, hollow: boolean, paper: string}} style
  */
-function drawExample(context, at, { shape, colour, radius, hollow, paper }) {
+function drawExample(context, at, { shape, colour, outline, radius, hollow, paper }) {
   const reach = radius * (shape === "dot" ? 1 : 1.3);
   const rim = Math.min(0.55 * radius, 1.6);
   const outer = hollow ? 1.25 * reach : reach;
-  drawMark(context, shape, at, { fill: colour, rim: paper, radius: outer, edge: rim });
+  drawMark(context, shape, at, { fill: colour, rim: outline ?? paper, radius: outer, edge: rim });
   if (hollow)
     drawMark(context, shape, at, { fill: paper, rim: paper, radius: 0.6 * reach, edge: 0.1 });
 }
@@ -70,7 +71,7 @@ export function pointsOf({ points }, lookOf, theme) {
   const painted = onChange((width, height) =>
     sprite([width, height], (context) => {
       const side = Math.min(width, height);
-      const radius = clamp((0.17 * side) / Math.sqrt(total + 100), 1, 0.42 * framed.line);
+      const radius = clamp((0.19 * side) / Math.sqrt(total + 100), 1.1, 0.42 * framed.line);
       for (const { x, y, target } of [points.train, points.validation]) {
         const hollow = x === points.validation.x;
         target.forEach((value, index) => {
@@ -93,10 +94,12 @@ export function keyEntry(name, look, theme, hollow = false) {
   return h("li", { title: name }, mark, h("span", {}, name));
 }
 
-/** @type {(data: Data, theme: Theme) => HTMLElement[]} */
-export function splitKey({ points }, theme) {
-  /** @type {Look} */
-  const look = { shape: "dot", colour: INKS[theme].muted };
+/**
+ * @param {Data} data
+ * @param {Theme} theme
+ * @param {Look} look
+ */
+export function splitKey({ points }, theme, look = { shape: "dot", colour: INKS[theme].muted }) {
   const held = points.validation.x.length > 0 ? [keyEntry("validation", look, theme, true)] : [];
   return [keyEntry("training", look, theme), ...held];
 }

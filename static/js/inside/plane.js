@@ -19,13 +19,14 @@ import { badge, keyEntry, pointsOf, rampEntry, splitKey } from "./painter.js";
 const SHADES = 128;
 const STRONGEST_TINT = 0.36;
 
-/** The colours are computed for at most this many pixels a side; lines and points are sharp. */
+/** Colours are computed at every second pixel, up to this many a side; lines and points are sharp. */
 const FINEST = 256;
 
 /**
  * @typedef {object} Colouring What differs between classification and regression.
  * @property {HTMLElement[]} key
  * @property {(target: number) => Look} lookOf
+ * @property {Look} [neutral] A point in the key, if grey would not look like one.
  * @property {(fit: Fit) => {shader: Shader, lines: Pair[]}} render
  * @property {{strokeStyle: string, globalAlpha: number}} stroke
  * @property {(fit: Fit, node: number) => Reading["rows"]} rowsAt
@@ -61,20 +62,27 @@ function byClass(nodes, classes, theme) {
   };
 }
 
-/** @type {(nodes: Pair, points: Data["points"], theme: Theme) => Colouring} */
-function byValue(nodes, { train, validation }, theme) {
+/** @type {(nodes: Pair, points: Data["points"]) => Colouring} */
+function byValue(nodes, { train, validation }) {
   const range = rangeOf([...train.target, ...validation.target], 0);
   const shades = shadesOf(ramp);
   const levels = roundTicks(...range, 8);
+  /** @type {(share: number) => Look} */
+  const lookAt = (share) => ({
+    shape: "dot",
+    colour: cssOf(ramp(share)),
+    outline: INKS.light.text,
+  });
   return {
     key: [rampEntry(brief(range[0], 3), shades.map(cssOf), brief(range[1], 3))],
-    lookOf: (target) => ({ shape: "dot", colour: cssOf(ramp(fractionAlong(range, target))) }),
+    lookOf: (target) => lookAt(fractionAlong(range, target)),
+    neutral: lookAt(0.5),
     render(fit) {
       const values = withGaps(fit.value);
       const lines = levels.flatMap((level) => isoline(values, nodes, level));
       return { shader: valueShader(values, nodes[0], range, shades), lines };
     },
-    stroke: { strokeStyle: INKS[theme].paper, globalAlpha: 0.35 },
+    stroke: { strokeStyle: INKS.light.paper, globalAlpha: 0.35 },
     rowsAt: ({ value }, node) => [{ name: ["Predicted"], value: brief(value[node] ?? Number.NaN) }],
   };
 }
@@ -85,7 +93,7 @@ export function planePainter(data, { classes }, theme) {
   const nodes = [data.x.length, data.y.length];
   const region = extentOf(data);
   const colouring =
-    classes.length > 0 ? byClass(nodes, classes, theme) : byValue(nodes, data.points, theme);
+    classes.length > 0 ? byClass(nodes, classes, theme) : byValue(nodes, data.points);
   const drawPoints = pointsOf(data, colouring.lookOf, theme);
   const sheetOf = onChange((/** @type {number} */ side) => ({
     canvas: h("canvas", { width: side, height: side }),
@@ -93,13 +101,14 @@ export function planePainter(data, { classes }, theme) {
   }));
   return {
     name: classes.length > 0 ? "Decision boundary" : "Heat map of the predictions",
-    key: [...colouring.key, ...splitKey(data, theme)],
+    aspects: [0.9, 1.3],
+    key: [...colouring.key, ...splitKey(data, theme, colouring.neutral)],
     caption: `${data.axes[0]} across, ${data.axes[1]} up.`,
 
     paint(context, size, [{ fit }]) {
       const frame = new Frame(size, region);
       const { shader, lines } = colouring.render(fit);
-      const { canvas, image } = sheetOf(Math.min(Math.ceil(frame.width), FINEST));
+      const { canvas, image } = sheetOf(Math.min(Math.ceil(frame.width / 2), FINEST));
       shade(image, nodes, shader);
       canvas.getContext("2d")?.putImageData(image, 0, 0);
       frame.paint(context, data.axes, theme, () => {

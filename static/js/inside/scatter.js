@@ -31,8 +31,9 @@ function layOut(size, { target, predicted }) {
 /** @type {MakePainter} */
 export const scatterPainter = (_data, _network, theme) => ({
   name: "Predicted against true values",
+  aspects: [1, 1.3],
   key: [],
-  caption: "True values across, predictions up: a perfect model lies on the diagonal.",
+  caption: "True values across, predictions up.",
 
   paint(context, size, [{ fit, ink }]) {
     const { frame, dots } = layOut(size, fit);

@@ -3,7 +3,7 @@
 /** @import { Pair } from "../core/types.js" */
 
 /** In rem: the gap between panels, and a heading's height above a picture or width beside it. */
-const GAP = 0.7;
+const GAP = 1;
 const ABOVE = 2.5;
 const BESIDE = 7.5;
 

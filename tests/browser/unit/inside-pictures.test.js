@@ -82,8 +82,8 @@ test("small multiples fit their room, or else scroll at a legible size", () => {
       const [width, height] = [picture[0] + (beside ? 7.5 : 0), picture[1] + (beside ? 0 : 2.5)];
       near(picture[0], picture[1]);
       assert.ok(picture[0] >= 6);
-      assert.ok(columns * (width + 0.7) - 0.7 <= room[0] + 1e-9);
-      const tall = Math.ceil(count / columns) * (height + 0.7) - 0.7;
+      assert.ok(columns * (width + 1) - 1 <= room[0] + 1e-9);
+      const tall = Math.ceil(count / columns) * (height + 1) - 1;
       if (room[1] === 32) assert.ok(tall <= room[1] + 1e-9, `${count} panels overflow`);
     }
   }
