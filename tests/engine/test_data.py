@@ -147,6 +147,15 @@ def test_refusals(recipe, field, words):
     assert caught.value.field == field
 
 
+@pytest.fixture
+def one_thread():
+    """On a busy machine, torch's threads spend such small steps waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def trained(splits, model, optimizer, steps):
     """The test loss and accuracy after a plain torch loop in batches of 32."""
     x, y = map(torch.from_numpy, splits.train)
@@ -159,7 +168,7 @@ def trained(splits, model, optimizer, steps):
     return loss.item(), (model(x).argmax(1) == y).float().mean().item()
 
 
-def test_a_small_network_learns_the_spirals():
+def test_a_small_network_learns_the_spirals(one_thread):
     torch.manual_seed(0)
     dense, tanh = torch.nn.Linear, torch.nn.Tanh()
     model = torch.nn.Sequential(dense(2, 16), tanh, dense(16, 16), tanh, dense(16, 2))
@@ -167,7 +176,7 @@ def test_a_small_network_learns_the_spirals():
     assert trained(load(Recipe("spirals")), model, adam, 2000)[1] > 0.95
 
 
-def test_tuned_adagrad_beats_tuned_sgd_on_sparse_features():
+def test_tuned_adagrad_beats_tuned_sgd_on_sparse_features(one_thread):
     splits, rates = load(Recipe("sparse")), (0.1, 0.3, 1, 3, 10)
     assert (splits.train.x == 0).mean() > 0.95
 
