@@ -89,6 +89,19 @@ export class FitFeed extends Feed {
   }
 
   /**
+   * The server may be ahead of the stream, so fits are also kept by the steps that they are of.
+   *
+   * @param {string} key
+   * @param {Picture["fits"]} fits
+   */
+  #remember(key, fits) {
+    this.#known.set(key, fits).set(String(fits.map((fit) => fit?.step)), fits);
+    for (const oldest of this.#known.keys()) {
+      if (this.#known.size * fits.length > REMEMBERED) this.#known.delete(oldest);
+    }
+  }
+
+  /**
    * @param {number[]} steps
    * @param {boolean} exact
    * @returns {Question}
@@ -100,9 +113,7 @@ export class FitFeed extends Feed {
       route: `fit?step=${Math.max(0, ...steps)}${exact ? "&exact=true" : ""}`,
       lasting: !exact,
       take: ({ fits }) => {
-        this.#known.set(key, fits);
-        const [oldest] = this.#known.keys();
-        if (this.#known.size * fits.length > REMEMBERED) this.#known.delete(oldest);
+        this.#remember(key, fits);
         this.#offer(fits);
       },
     };

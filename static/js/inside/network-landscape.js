@@ -49,7 +49,11 @@ export class NetworkLandscape extends InsideView {
     { "aria-label": "Plane", onchange: () => this.#choose() },
     ...Object.entries(PLANES).map(([value, name]) => h("option", { value }, name)),
   );
-  #anchor = h("select", { "aria-label": "Optimizer of the plane", onchange: () => this.#choose() });
+  #anchor = h("select", {
+    "aria-label": "Optimizer of the plane",
+    hidden: true,
+    onchange: () => this.#choose(),
+  });
   #refresh = button("Refresh", () => this.feed.refresh(), {
     title: "Slice again, through the paths as they are now",
     hidden: true,

@@ -89,6 +89,13 @@ test("an optimizer's last step is a frame", async (context) => {
   assert.equal(routes().at(-1), "a/fit?step=37");
 });
 
+test("an answer that is ahead of the stream is not asked for again", async (context) => {
+  const under = (reached) => ({ status: "running", reached, step: 20 });
+  const { feed, asked } = await fitAt(context, under([20, 15]), fits(20, 20));
+  feed.update(cue(under([20, 20])));
+  assert.equal(asked.length, 2);
+});
+
 test("the last picture stays until a new run's first answer", async (context) => {
   const { feed, asked, answer } = await fitAt(context, { step: 50 }, fits(50, 50));
   feed.update(cue({ step: 60 }));
