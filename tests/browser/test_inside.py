@@ -165,7 +165,9 @@ def test_playback_shows_frames_and_the_picture_outlasts_a_failure_and_a_new_run(
     inside.open(api, LONG).fits(0)
     every = inside.run["network"]["frame_every"]
     inside.requests.clear()
-    inside.page.evaluate("store.set({ playing: true })")
+    # The first frames may be remembered from when the run opened.
+    with inside.page.expect_request("**/fit?*"):
+        inside.page.evaluate("store.set({ playing: true })")
     expect(inside.fit.locator(".detail > :first-child").first).not_to_have_text("step 0")
     asked = [url.split("fit?step=")[1] for url in inside.requests if "fit?step=" in url]
     assert asked
