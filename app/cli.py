@@ -33,6 +33,15 @@ def _add_data_dir(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_file_flags(command: argparse.ArgumentParser, output: str) -> None:
+    flag = command.add_argument
+    flag("spec", metavar="SPEC", help="a JSON file, or - for standard input")
+    flag("--device", choices=_DEVICES, help="overrides the spec's")
+    _add_data_dir(command)
+    text = f"{output}; may be repeated"
+    flag("-o", "--output", action="append", default=[], type=Path, metavar="FILE", help=text)
+
+
 def _add_table_flags(add: argparse.ArgumentParser) -> None:
     flag = add.add_argument
     flag("file", metavar="FILE", help="a CSV, TSV or xlsx file, or - for standard input")
@@ -91,19 +100,11 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="run a spec without a server", allow_abbrev=False)
     run.set_defaults(command=_run)
-    flag = run.add_argument
-    flag("spec", metavar="SPEC", help="a JSON file, or - for standard input")
-    flag("--device", choices=_DEVICES, help="overrides the spec's")
-    _add_data_dir(run)
-    flag(
-        "-o",
-        "--output",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="write every row to a .csv, .json or standalone .html file; may be repeated",
-    )
+    _add_file_flags(run, "write every row to a .csv, .json or standalone .html file")
+
+    sweep = commands.add_parser("sweep", help="run a sweep without a server", allow_abbrev=False)
+    sweep.set_defaults(command=_sweep)
+    _add_file_flags(sweep, "write every cell to a .csv, .json or .npz file")
 
     data = commands.add_parser("data", help="list, add and fetch data sets", allow_abbrev=False)
     _add_data_commands(data)
@@ -140,6 +141,12 @@ def _run(args: argparse.Namespace) -> None:
     from .terminal import run_file
 
     run_file(args.spec, args.device, args.output)
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    from .sweep_command import sweep_file
+
+    sweep_file(args.spec, args.device, args.output)
 
 
 def _data(args: argparse.Namespace) -> None:

@@ -9,26 +9,10 @@ from typing import Literal
 
 from platformdirs import user_data_path
 
+from ..engine.cores import usable_cpus
+
 MAX_BODY = 2**20
 """Bytes in a request body, a socket message or a spec file."""
-
-
-def _quota(cgroup: Path) -> float | None:
-    """A container's CPU quota, from version 2 of cgroups or else version 1."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((cgroup / f).read_text() for f in files).split())
-        except (OSError, ValueError):  # No such file, or "max".
-            continue
-        if quota > 0:
-            return quota / period
-    return None
-
-
-def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may really use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(min(cores or 1, _quota(cgroup) or float("inf"))))
 
 
 def is_loopback(host: str) -> bool:

@@ -1,17 +1,22 @@
-"""Moves stored runs forward, a slice at a time, and tells viewers when there is more."""
+"""Moves stored runs and sweeps forward, a slice at a time, and tells viewers when there is more."""
 
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakValueDictionary
 
-from ..engine import Spec
-from ..engine.checkpoint import Budget, Checkpoint
+import numpy as np
+
+from ..engine import SweepSpec
+from ..engine.checkpoint import Budget
 from ..engine.devices import available_device
 from ..engine.slices import advance
-from .records import ACTIVE, Run, RunStatus
+from ..engine.sweeps.pieces import Piece, pieces
+from ..engine.sweeps.tiles import Cells
+from .records import ACTIVE, Record, RunStatus, Sweep
 from .store import Store
+from .sweeping import spread
 from .workers import Workers
 
 MAX_ACTIVE = 1000
@@ -45,13 +50,19 @@ class Jobs:
         if run_id not in self._tasks and self._store.status(run_id) in ACTIVE:
             self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
 
-    async def submit(self, spec: Spec, checkpoint: Checkpoint, *, draft: bool = False) -> Run:
+    async def submit(self, create: Callable[[], Record]) -> Record:
+        """Store a job by calling `create`, and start it."""
         if len(self._tasks) >= MAX_ACTIVE:
             raise QueueFullError(f"{MAX_ACTIVE} runs are already waiting. Try again later.")
-        run = await asyncio.to_thread(self._store.create, spec, checkpoint, draft=draft)
-        assert run.id
-        self._follow(run.id)
-        return run
+        job = await asyncio.to_thread(create)
+        assert job.id
+        self._follow(job.id)
+        return job
+
+    async def drop_drafts(self, replaced: str) -> None:
+        """Delete the draft that a new one replaces, and the oldest if there are too many."""
+        for job_id in await asyncio.to_thread(self._store.spent_drafts, replaced):
+            await self.delete(job_id)
 
     async def move(
         self, run_id: str, old: Sequence[RunStatus], new: RunStatus, error: str | None = None
@@ -71,7 +82,8 @@ class Jobs:
             # is either seen here or starts a new task.
             while self._store.status(run_id) in ACTIVE:
                 try:
-                    await self._advance(run_id)
+                    sweep = await asyncio.to_thread(self._store.get, Sweep, run_id)
+                    await (self._sweep(sweep) if sweep else self._advance(run_id))
                 except Exception as error:
                     await self._fail(run_id, error)
         finally:
@@ -103,6 +115,27 @@ class Jobs:
             if not await asyncio.to_thread(self._store.append, run_id, spec, batches, checkpoint):
                 return
             self._follow(run_id)
+
+    def _done(self, sweep: Sweep) -> list[Cells]:
+        own = (
+            self._store.summaries(sweep.id, k, 0, sweep.cells) for k in range(len(sweep.results))
+        )
+        return [np.concatenate([[], *(x[0] for x in parts)]).astype(np.int64) for parts in own]
+
+    async def _sweep(self, sweep: Sweep) -> None:
+        """Compute the cells that are missing, until a piece finds the sweep no longer active."""
+        spec = await asyncio.to_thread(SweepSpec.model_validate, sweep.spec)
+        missing = pieces(
+            spec, available_device(sweep.device), await asyncio.to_thread(self._done, sweep)
+        )
+
+        async def take(piece: Piece) -> None:
+            await asyncio.to_thread(self._store.add_cells, sweep.id, piece)
+            self._follow(sweep.id)
+
+        await spread(
+            self._workers, spec, missing, take, lambda: self._store.status(sweep.id) in ACTIVE
+        )
 
     async def close(self) -> None:
         """Stop working. Active runs stay so in the store, and go on at the next start."""

@@ -1,10 +1,11 @@
-"""What the API says about a run."""
+"""What the API says about a run or a sweep."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from ..engine.checkpoint import Path
 from ..engine.devices import Device
 from ..engine.networks.plan import Plan
 from ..engine.outcomes import NetworkOutcome, Outcome
@@ -19,6 +20,8 @@ ENDED: tuple[RunStatus, ...] = ("done", "cancelled", "failed")
 
 class Run(BaseModel):
     """A race, stored or live."""
+
+    kind: ClassVar[str] = "run"
 
     id: str | None = Field(description="Null on the live socket, where nothing is stored.")
     status: RunStatus
@@ -40,3 +43,32 @@ class Run(BaseModel):
             message = f"This run's optimizers are numbered 0 to {len(self.results) - 1}."
             raise refusal(("optimizer",), message)
         return self.results[optimizer]
+
+
+class SweepPart(BaseModel):
+    """One optimizer's part of a sweep. Its grids come with it where they are asked for."""
+
+    label: str
+    fields: list[str] = Field(description="What each axis varies.")
+    values: list[list[float]] = Field(description="Each axis's values.")
+    done: int = Field(0, description="How many of its cells have been computed.")
+    path: Path | None = Field(None, description="Which code ran it; null until it has started.")
+
+
+class Sweep(BaseModel):
+    """A stored sweep."""
+
+    kind: ClassVar[str] = "sweep"
+
+    id: str
+    status: RunStatus
+    spec: dict[str, Any] = Field(description="The spec, with every default filled in.")
+    device: Device
+    cells: int = Field(description="For each optimizer.")
+    estimate: float = Field(description="About how many seconds one CPU core would take.")
+    results: list[SweepPart]
+    created: str
+    error: str | None = None
+
+
+Record = TypeVar("Record", Run, Sweep)

@@ -36,9 +36,10 @@ _VERSIONS = (
     );
     INSERT INTO checkpoints SELECT id, 0, 0, checkpoint FROM runs;
     ALTER TABLE runs DROP COLUMN checkpoint;
-    ALTER TABLE runs ADD COLUMN network TEXT NOT NULL DEFAULT 'null';
+    ALTER TABLE runs ADD COLUMN kind TEXT NOT NULL DEFAULT 'run';
+    ALTER TABLE runs ADD COLUMN details TEXT NOT NULL DEFAULT '{}';
     ALTER TABLE runs ADD COLUMN draft INTEGER NOT NULL DEFAULT 0;
-    CREATE INDEX runs_by_draft ON runs (draft, number);
+    CREATE INDEX runs_by_draft ON runs (draft, kind, number);
     CREATE TABLE keyframes (
         run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE,
         optimizer INTEGER NOT NULL,

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import os
 import signal
 import socket
 import sys
@@ -18,7 +17,19 @@ from ..engine.warm import warm_up
 from .config import MAX_BODY, Config, is_loopback
 from .guard import Guard, Prefix
 from .jobs import Jobs
-from .routes import about, datasets, drafts, inside, live, page, preview, runs, steps
+from .routes import (
+    about,
+    datasets,
+    drafts,
+    inside,
+    live,
+    page,
+    preview,
+    runs,
+    steps,
+    sweeps,
+    tuning,
+)
 from .routes.http import answer_errors
 from .services import Services
 from .store import Store
@@ -65,7 +76,8 @@ def create_app(config: Config, store: Store) -> FastAPI:
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for module in (about, datasets, runs, steps, live, preview, drafts, inside, page):
+    api = (about, datasets, runs, steps, live, inside, sweeps, preview, drafts, tuning)
+    for module in (*api, page):
         app.include_router(module.router)
     app.mount("/static", page.OwnFiles())
     answer_errors(app)
@@ -88,7 +100,6 @@ class _Server(uvicorn.Server):
 def serve(config: Config) -> None:
     """Serve until interrupted. Raises `DeviceError` or `StoreError` if it cannot start."""
     available_device(config.device)
-    os.environ["OPTIPLAY_DATA_DIR"] = str(config.data_dir.absolute())  # Workers inherit it.
     # uvicorn raises the signal again after its shutdown; leave by the normal way then.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with closing(Store(config.data_dir)) as store:

@@ -1,20 +1,23 @@
 """What the routes work with."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException
 from starlette.requests import HTTPConnection
 
-from ..engine import Spec
+from ..engine import Spec, SweepSpec
 from ..engine.checkpoint import Checkpoint
-from ..engine.devices import DeviceChoice, DeviceError
+from ..engine.cores import usable_cpus
+from ..engine.devices import Device, DeviceChoice, DeviceError
 from ..engine.settings import refusal
-from .config import Config, usable_cpus
+from ..engine.sweeps.cost import admit
+from .config import Config
 from .jobs import Jobs
-from .records import Run
+from .records import Record, Run, Sweep
 from .store import Store
 from .workers import Result, Workers
 
@@ -28,15 +31,32 @@ class Services:
     cores: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(usable_cpus()))
     """Held while a thread of this process computes, so that no more run than there are cores."""
 
+    @contextmanager
+    def _choosing_device(self, asked: DeviceChoice, *location: str) -> Iterator[None]:
+        if asked == "cuda" and self.config.device == "cpu":
+            raise refusal(location, "CUDA was asked for, but this server has --device cpu.")
+        try:
+            yield
+        except DeviceError as error:
+            raise refusal(location, str(error)) from None
+
     def begin(self, spec: Spec, auto: DeviceChoice | None = None) -> Checkpoint:
         """A run's first checkpoint, on a device that this server may use."""
-        try:
-            checkpoint = Checkpoint.begin(spec, auto or self.config.device)
-        except DeviceError as error:
-            raise refusal(("device",), str(error)) from None
-        if checkpoint.device == "cuda" and self.config.device == "cpu":
-            raise refusal(("device",), "CUDA was asked for, but this server has --device cpu.")
-        return checkpoint
+        auto = auto or self.config.device
+        with self._choosing_device(auto if spec.device == "auto" else spec.device, "device"):
+            return Checkpoint.begin(spec, auto)
+
+    def admit(self, spec: SweepSpec) -> tuple[Device, float]:
+        """A sweep's device and estimate, if this server may run it."""
+        with self._choosing_device(spec.run.device, "run", "device"):
+            return admit(spec, self.config.device)
+
+    async def start(
+        self, spec: Spec, auto: DeviceChoice | None = None, *, draft: bool = False
+    ) -> Run:
+        """Store a run and start it."""
+        checkpoint = self.begin(spec, auto)
+        return await self.jobs.submit(lambda: self.store.create(spec, checkpoint, draft=draft))
 
     async def compute(
         self, function: Callable[..., Result], *args: Any, here: bool = False
@@ -48,12 +68,19 @@ class Services:
         async with self.workers.turn:
             return await self.workers.call(function, *args)
 
+    def _found(self, kind: type[Record], job_id: str) -> Record:
+        job = self.store.get(kind, job_id)
+        if job is None:
+            raise HTTPException(404, f"There is no {kind.kind} {job_id[:40]!r}.")
+        return job
+
     def run(self, run_id: str) -> Run:
         """The stored run, or a 404."""
-        run = self.store.get(run_id)
-        if run is None:
-            raise HTTPException(404, f"There is no run {run_id[:40]!r}.")
-        return run
+        return self._found(Run, run_id)
+
+    def sweep(self, sweep_id: str) -> Sweep:
+        """The stored sweep, or a 404."""
+        return self._found(Sweep, sweep_id)
 
 
 async def _services(connection: HTTPConnection) -> Services:

@@ -1,4 +1,4 @@
-"""The step log: runs, their rows, checkpoints and keyframes, in one SQLite file.
+"""The step log: runs and sweeps, with all that they have computed, in one SQLite file.
 
 Only the web process opens it. A slice's rows and the checkpoint after them are written in one
 transaction, so whenever the server stops, no row is lost or doubled.
@@ -18,13 +18,18 @@ import numpy as np
 import orjson
 from filelock import FileLock, Timeout
 
-from ..engine import Spec
+from ..engine import Spec, SweepSpec
+from ..engine.blocks import Floats
 from ..engine.checkpoint import Checkpoint
+from ..engine.devices import Device
 from ..engine.outcomes import outcomes
 from ..engine.problems import Network
 from ..engine.rows import Batch, Keyframe
-from .records import ACTIVE, Run, RunStatus
+from ..engine.sweeps.library import headings
+from ..engine.sweeps.pieces import Piece
+from .records import ACTIVE, Record, Run, RunStatus, Sweep
 from .schema import VERSION, upgrade
+from .writing import to_json
 
 _CHUNK = 4096
 _MAX_DRAFTS = 200
@@ -38,7 +43,7 @@ PRAGMA synchronous = NORMAL;
 PRAGMA foreign_keys = ON;
 PRAGMA secure_delete = OFF;
 """
-_FIELDS = ("id", "created", "status", "device", "error", "spec", "results", "network")
+_FIELDS = ("id", "created", "status", "device", "error", "spec", "results", "details")
 _SELECT_RUNS = f"SELECT {', '.join(_FIELDS)} FROM runs"
 _SAVE_CHECKPOINT = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
 
@@ -47,16 +52,19 @@ class StoreError(Exception):
     """The data folder cannot be used."""
 
 
-def _run(row: Sequence[Any]) -> Run:
+def _record(kind: type[Record], row: Sequence[Any]) -> Record:
     fields = dict(zip(_FIELDS, row, strict=True))
-    return Run(**fields | {name: orjson.loads(fields[name]) for name in _FIELDS[-3:]})
+    fields |= {name: orjson.loads(fields[name]) for name in _FIELDS[-3:]}
+    return kind(**fields.pop("details"), **fields)
 
 
-def _results(spec: Spec, checkpoint: Checkpoint) -> str:
-    return orjson.dumps([outcome.model_dump() for outcome in outcomes(spec, checkpoint)]).decode()
+def _results(spec: Spec, checkpoint: Checkpoint) -> list[dict[str, Any]]:
+    return [outcome.model_dump() for outcome in outcomes(spec, checkpoint)]
 
 
-def _checkpoint_row(run_id: str, spec: Spec, checkpoint: Checkpoint, since: int) -> tuple[Any, ...]:
+def _checkpoint_row(
+    run_id: str | None, spec: Spec, checkpoint: Checkpoint, since: int
+) -> tuple[Any, ...]:
     """A network keeps up to 50 checkpoints, spread evenly; this one follows that of `since`."""
     spacing = spec.length / min(max(_KEPT_BYTES // max(checkpoint.size, 1), 2), 50)
     kept = isinstance(spec.problem, Network) and checkpoint.step // spacing > since // spacing
@@ -70,6 +78,10 @@ def _keyframe_row(run_id: str, optimizer: int, keyframe: Keyframe) -> tuple[Any,
 
 def _among(statuses: Sequence[RunStatus]) -> str:
     return f"status IN ({', '.join('?' * len(statuses))})"
+
+
+_SAVE_RESULTS = f"UPDATE runs SET status = ?, results = ? WHERE id = ? AND {_among(ACTIVE)}"
+_ADD_CHUNK = "INSERT INTO chunks VALUES (?, ?, ?, ?, ?)"
 
 
 class Store:
@@ -127,19 +139,68 @@ class Store:
         with self._bulk_reading:
             return self._bulk_reader.execute(sql, values).fetchall()
 
+    def _insert(
+        self, db: sqlite3.Connection, kind: type[Record], device: Device, *parts: Any, draft: bool
+    ) -> Record:
+        """`parts` are the spec, the results, and the record's other fields."""
+        created = datetime.now(UTC).isoformat(timespec="milliseconds")
+        texts: list[str] = [to_json(part).decode() for part in parts]
+        row: tuple[Any, ...] = (secrets.token_hex(8), created, "queued", device, None, *texts)
+        sql = (
+            f"INSERT INTO runs ({', '.join(_FIELDS)}, kind, draft) VALUES ({'?, ' * len(row)}?, ?)"
+        )
+        db.execute(sql, (*row, kind.kind, draft))
+        return _record(kind, row)
+
     def create(self, spec: Spec, checkpoint: Checkpoint, *, draft: bool = False) -> Run:
         """Store a new, queued run. A draft is not listed, and does not outlast the server."""
-        created = datetime.now(UTC).isoformat(timespec="milliseconds")
-        run_id, plan = secrets.token_hex(8), spec.any_plan()
-        row = (
-            *(run_id, created, "queued", checkpoint.device, None, spec.model_dump_json()),
-            *(_results(spec, checkpoint), plan.model_dump_json() if plan else "null"),
+        plan = spec.any_plan()
+        parts = (
+            spec.model_dump(),
+            _results(spec, checkpoint),
+            {"network": plan and plan.model_dump()},
         )
         with self._transaction() as db:
-            sql = f"INSERT INTO runs ({', '.join(_FIELDS)}, draft) VALUES ({'?, ' * len(row)}?)"
-            db.execute(sql, (*row, draft))
-            db.execute(_SAVE_CHECKPOINT, _checkpoint_row(run_id, spec, checkpoint, 0))
-        return _run(row)
+            run = self._insert(db, Run, checkpoint.device, *parts, draft=draft)
+            db.execute(_SAVE_CHECKPOINT, _checkpoint_row(run.id, spec, checkpoint, 0))
+        return run
+
+    def create_sweep(
+        self, spec: SweepSpec, device: Device, estimate: float, *, draft: bool = False
+    ) -> Sweep:
+        """Store a new, queued sweep. Its cells are chunks, and it needs no checkpoint."""
+        results = [heading | {"done": 0} for heading in headings(spec)]
+        parts = spec.model_dump(), results, {"cells": spec.cells, "estimate": estimate}
+        with self._transaction() as db:
+            return self._insert(db, Sweep, device, *parts, draft=draft)
+
+    def add_cells(self, sweep_id: str, piece: Piece) -> None:
+        """Add a finished piece, unless the sweep was paused, cancelled or deleted meanwhile."""
+        assert piece.summary is not None
+        with self._transaction() as db:
+            sql = f"SELECT results, details FROM runs WHERE id = ? AND {_among(ACTIVE)}"
+            for row in db.execute(sql, (sweep_id, *ACTIVE)).fetchall():
+                results, details = map(orjson.loads, row)
+                own, count = results[piece.optimizer], len(piece.cells)
+                chunk = (own["done"], count, piece.summary.astype("<f8").tobytes())
+                db.execute(_ADD_CHUNK, (sweep_id, piece.optimizer, *chunk))
+                own |= {"done": own["done"] + count, "path": piece.path}
+                status = (
+                    "done" if all(x["done"] == details["cells"] for x in results) else "running"
+                )
+                db.execute(_SAVE_RESULTS, (status, to_json(results).decode(), sweep_id, *ACTIVE))
+
+    def summaries(self, sweep_id: str, optimizer: int, first: int, stop: int) -> list[Floats]:
+        """The cells done, from number `first` to the end of the piece that reaches `stop`."""
+        chunks = self._bulk(
+            "SELECT first, count, rows FROM chunks WHERE run = ? AND optimizer = ? "
+            "AND first + count > ? AND first < ? ORDER BY first",
+            *(sweep_id, optimizer, first, stop),
+        )
+        return [
+            np.frombuffer(data, "<f8").reshape(-1, count)[:, max(first - start, 0) :]
+            for start, count, data in chunks
+        ]
 
     def keep(self, run_id: str) -> None:
         """Make a draft an ordinary run."""
@@ -152,16 +213,20 @@ class Store:
         return [x for age, [x] in enumerate(drafts) if age >= _MAX_DRAFTS or x == replaced]
 
     def uses(self, dataset: str) -> bool:
-        """Whether a run other than a draft trains on `dataset`."""
-        sql = "SELECT 1 FROM runs WHERE NOT draft AND json_extract(spec, '$.problem.dataset') = ?"
+        """Whether a run or sweep other than a draft trains on `dataset`."""
+        named = (
+            "json_extract(spec, '$.problem.dataset'), json_extract(spec, '$.run.problem.dataset')"
+        )
+        sql = f"SELECT 1 FROM runs WHERE NOT draft AND ? IN ({named})"
         return bool(self._query(f"{sql} LIMIT 1", dataset))
 
-    def get(self, run_id: str) -> Run | None:
-        return next(map(_run, self._query(f"{_SELECT_RUNS} WHERE id = ?", run_id)), None)
+    def get(self, kind: type[Record], job_id: str) -> Record | None:
+        rows = self._query(f"{_SELECT_RUNS} WHERE id = ? AND kind = ?", job_id, kind.kind)
+        return _record(kind, rows[0]) if rows else None
 
-    def newest(self, limit: int, offset: int) -> list[Run]:
-        sql = f"{_SELECT_RUNS} WHERE draft = 0 ORDER BY number DESC LIMIT ? OFFSET ?"
-        return [_run(row) for row in self._query(sql, limit, offset)]
+    def newest(self, kind: type[Record], limit: int, offset: int) -> list[Record]:
+        sql = f"{_SELECT_RUNS} WHERE draft = 0 AND kind = ? ORDER BY number DESC LIMIT ? OFFSET ?"
+        return [_record(kind, row) for row in self._query(sql, kind.kind, limit, offset)]
 
     def status(self, run_id: str) -> RunStatus | None:
         return next(
@@ -178,7 +243,7 @@ class Store:
         return next((Checkpoint.from_bytes(x) for [x] in self._bulk(sql, run_id, latest)), None)
 
     def resume_point(self, run_id: str) -> tuple[Spec, Checkpoint] | None:
-        run, checkpoint = self.get(run_id), self._checkpoint(run_id, math.inf)
+        run, checkpoint = self.get(Run, run_id), self._checkpoint(run_id, math.inf)
         return (Spec.model_validate(run.spec), checkpoint) if run and checkpoint else None
 
     def rewind(self, run_id: str, step: int) -> Checkpoint | None:
@@ -218,7 +283,7 @@ class Store:
     def append(self, run_id: str, spec: Spec, batches: list[Batch], checkpoint: Checkpoint) -> bool:
         """Add a slice, unless the run was paused, cancelled or deleted while it was computed."""
         status = "done" if checkpoint.ended(spec) else "running"
-        values = (status, _results(spec, checkpoint), run_id, *ACTIVE)
+        values = (status, to_json(_results(spec, checkpoint)).decode(), run_id, *ACTIVE)
         since = min((batch.first for batch in batches), default=1) - 1
         saved = _checkpoint_row(run_id, spec, checkpoint, max(since, 0))
         keyframes = (_keyframe_row(run_id, b.optimizer, x) for b in batches for x in b.keyframes)
@@ -228,10 +293,9 @@ class Store:
             for part in batch.split(_CHUNK)
         )
         with self._transaction() as db:
-            sql = "UPDATE runs SET status = ?, results = ? WHERE id = ? AND "
-            if not db.execute(sql + _among(ACTIVE), values).rowcount:
+            if not db.execute(_SAVE_RESULTS, values).rowcount:
                 return False
-            db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", chunks)
+            db.executemany(_ADD_CHUNK, chunks)
             db.executemany("INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?)", keyframes)
             db.execute("DELETE FROM checkpoints WHERE run = ? AND NOT kept", (run_id,))
             db.execute(_SAVE_CHECKPOINT, saved)

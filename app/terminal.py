@@ -1,8 +1,10 @@
-"""`optiplay run`: a race in the terminal."""
+"""`optiplay run`: a race in the terminal, and what the other commands share with it."""
 
 import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 from rich import box
@@ -26,7 +28,20 @@ def fail(*lines: str) -> NoReturn:
     sys.exit(2)
 
 
-def _read_spec(name: str) -> Spec:
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    """Exit with the faults of the spec in the file `name`, if any come up."""
+    try:
+        yield
+    except ValidationError as error:
+        parts = ((name, fault["field"], fault["msg"]) for fault in faults(error.errors()))
+        fail(*(": ".join(filter(None, line)) for line in parts))
+    except DeviceError as error:
+        fail(str(error))
+
+
+def read_file(name: str) -> Any:
+    """The JSON in a spec file."""
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
             data = file.read(MAX_BODY + 1)
@@ -34,11 +49,32 @@ def _read_spec(name: str) -> Spec:
         fail(f"{name}: {error.strerror}")
     if len(data) > MAX_BODY:
         fail(f"{name}: a spec may be at most {MAX_BODY:,} bytes")
+    return read_json(data)
+
+
+def check_outputs(name: str, outputs: list[Path], endings: Collection[str]) -> None:
+    """Exit if one of `outputs` could not be written, before any work is done."""
+    for path in outputs:
+        if path.suffix.lower() not in endings:
+            fail(f"{path}: the name must end in one of {', '.join(endings)}")
+        if not path.parent.is_dir():
+            fail(f"{path}: there is no folder {path.parent}")
+        if path.exists() and Path(name).exists() and path.samefile(name):
+            fail(f"{path}: that would overwrite the spec")
+
+
+def write_output(path: Path, parts: Iterable[bytes]) -> None:
     try:
-        return Spec.model_validate(read_json(data))
-    except ValidationError as error:
-        parts = ((name, fault["field"], fault["msg"]) for fault in faults(error.errors()))
-        fail(*(": ".join(filter(None, line)) for line in parts))
+        with path.open("wb") as file:
+            file.writelines(parts)
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+    print(f"Wrote {path}")
+
+
+def as_text(label: str) -> Text:
+    """Text, not str: rich would read square brackets in a label as its own markup."""
+    return Text("".join(c if c.isprintable() else " " for c in label))
 
 
 def _figures(result: Outcome) -> dict[str, str]:
@@ -58,8 +94,7 @@ def _number(value: float | None, style: str) -> str:
 def _show(results: list[Outcome]) -> None:
     numbers = (Column(name, justify="right", no_wrap=True) for name in _figures(results[0]))
     table = Table("Optimizer", Column("Outcome", no_wrap=True), *numbers, box=box.SIMPLE_HEAD)
-    # Text, not str: rich would read square brackets in a label as its own markup.
-    labels = [Text("".join(c if c.isprintable() else " " for c in r.label)) for r in results]
+    labels = [as_text(result.label) for result in results]
     for label, result in zip(labels, results, strict=True):
         table.add_row(label, result.status, *_figures(result).values())
     console = Console(highlight=False)
@@ -70,19 +105,11 @@ def _show(results: list[Outcome]) -> None:
 
 def run_file(name: str, device: DeviceChoice | None, outputs: list[Path]) -> None:
     """Run the spec in the file `name`, print the results, and write each of `outputs`."""
-    for path in outputs:
-        if path.suffix.lower() not in FORMATS:
-            fail(f"{path}: the name must end in one of {', '.join(FORMATS)}")
-        if not path.parent.is_dir():
-            fail(f"{path}: there is no folder {path.parent}")
-        if path.exists() and Path(name).exists() and path.samefile(name):
-            fail(f"{path}: that would overwrite the spec")
-    spec = _read_spec(name)
-    spec = spec.model_copy(update={"device": device or spec.device})
-    try:
+    check_outputs(name, outputs, FORMATS)
+    with refusing(name):
+        spec = Spec.model_validate(read_file(name))
+        spec = spec.model_copy(update={"device": device or spec.device})
         checkpoint = Checkpoint.begin(spec)
-    except DeviceError as error:
-        fail(str(error))
 
     with Progress(console=Console(stderr=True)) as progress:
         task = progress.add_task("Racing", total=spec.length * len(spec.optimizers))
@@ -95,9 +122,4 @@ def run_file(name: str, device: DeviceChoice | None, outputs: list[Path]) -> Non
     race = Race(spec, checkpoint.device, outcomes(spec, checkpoint), batches)
     _show(race.results)
     for path in outputs:
-        try:
-            with path.open("wb") as file:
-                file.writelines(FORMATS[path.suffix.lower()](race))
-        except OSError as error:
-            fail(f"{path}: {error.strerror}")
-        print(f"Wrote {path}")
+        write_output(path, FORMATS[path.suffix.lower()](race))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from .config import usable_cpus
+from ..engine.cores import usable_cpus
 
 Result = TypeVar("Result")
 
@@ -31,20 +31,22 @@ def _exit_when_closed(lifeline: Connection) -> None:
 def _set_up(lifeline: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle.
     threading.Thread(target=_exit_when_closed, args=(lifeline,), daemon=True).start()
+    if hasattr(os, "nice"):  # The web process computes what a slider asks for, and goes first.
+        os.nice(5)
     import torch
 
-    from ..engine.warm import warm_up, warm_up_networks
+    from ..engine.warm import warm_up, warm_up_workers
 
     torch.set_num_threads(threads)
     warm_up()
-    warm_up_networks()
+    warm_up_workers()
 
 
 class Workers:
     """Spawned processes that take work in turn, and that end with the server, however it ends."""
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self.count = count
         self.threads = max(1, usable_cpus() // count)
         self.turn = asyncio.Semaphore(count)
         """Hold it while calling. It is fair, so runs share the workers slice by slice."""
@@ -54,9 +56,9 @@ class Workers:
 
     def _start(self) -> ProcessPoolExecutor:
         pool = ProcessPoolExecutor(
-            self._count, self._context, _set_up, (self._lifeline, self.threads)
+            self.count, self._context, _set_up, (self._lifeline, self.threads)
         )
-        for _ in range(self._count):  # The pool spawns a process only when there is work for it.
+        for _ in range(self.count):  # The pool spawns a process only when there is work for it.
             pool.submit(os.getpid)
         return pool
 

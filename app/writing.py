@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from ..engine.blocks import Floats
 from ..engine.networks.plan import Plan
 from ..engine.rows import LAYER_COLUMNS, Batch
 
@@ -15,7 +16,7 @@ MAX_MESSAGE = 256 * 1024
 """Bytes in a socket message; some proxies drop larger ones."""
 
 _LONGEST_NUMBER = len("-1.2345678901234567e-100,")
-_CSV_ROWS = 8192
+CSV_ROWS = 8192
 
 
 def _contiguous(value: Any) -> Any:
@@ -41,13 +42,18 @@ def step_messages(batch: Batch, **fields: Any) -> Iterator[str]:
         yield to_json({"type": "steps", **fields, **columns(part)}).decode()
 
 
-def _cell(text: str) -> bytes:
+def csv_cell(text: str) -> bytes:
     """A CSV cell that a spreadsheet shows as text, not as a formula."""
     if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
         text = "'" + text
     line = io.StringIO()
     csv.writer(line).writerow([text])
     return line.getvalue().removesuffix("\r\n").encode()
+
+
+def csv_numbers(rows: Floats) -> list[bytes]:
+    """Each row's cells, with an empty one for a NaN."""
+    return to_json(rows)[2:-2].replace(b"null", b"").split(b"],[")
 
 
 def csv_header(plan: Plan | None) -> bytes:
@@ -65,7 +71,7 @@ def csv_header(plan: Plan | None) -> bytes:
 
 def csv_lines(batch: Batch, label: str) -> Iterator[bytes]:
     """The rows of `batch` under `csv_header`, some thousands of lines at a time."""
-    lead = b"%d,%s," % (batch.optimizer, _cell(label))
-    for part in batch.split(_CSV_ROWS):
-        rows = to_json(part.rows)[2:-2].replace(b"null", b"").split(b"],[")
-        yield b"".join(b"%s%d,%s\r\n" % (lead, n, row) for n, row in enumerate(rows, part.first))
+    lead = b"%d,%s," % (batch.optimizer, csv_cell(label))
+    for part in batch.split(CSV_ROWS):
+        rows = enumerate(csv_numbers(part.rows), part.first)
+        yield b"".join(b"%s%d,%s\r\n" % (lead, n, row) for n, row in rows)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .devices import Device, DeviceChoice, job_device
+from .devices import Device, DeviceChoice, job_device, worth_a_gpu
 from .networks.plan import step_work
 from .problems import Network
 from .runner import Arrays
@@ -69,9 +69,9 @@ class Checkpoint:
         """
         choice, count = auto if spec.device == "auto" else spec.device, len(spec.optimizers)
         if isinstance(spec.problem, Network):
-            device = job_device(choice, step_work(spec.problem, count))
+            device = job_device(choice, large=worth_a_gpu(step_work(spec.problem, count)))
             return cls(device, (Racer(path="eager" if eager else None),) * count)
-        device = job_device(choice, 0)
+        device = job_device(choice, large=False)
         loss, grad_norm = spec.surface.at_start(spec.torch_dtype)
         path: Path | None = "eager" if eager or device != "cpu" else None
         return cls(device, (Racer(loss, loss, grad_norm, spec.surface.start, path=path),) * count)

@@ -7,8 +7,6 @@ import torch
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 Device = Literal["cpu", "cuda"]
 
-_GPU_WORK = 5 * 10**6
-
 
 class DeviceError(ValueError):
     """The device asked for is not there."""
@@ -26,7 +24,11 @@ def available_device(choice: DeviceChoice) -> Device:
     raise DeviceError(f"CUDA was asked for, but {cause}. Use 'cpu' or 'auto'.")
 
 
-def job_device(choice: DeviceChoice, work: int) -> Device:
-    """Where a job runs whose every step has `work` multiplications. A small one would leave a GPU
-    nothing to do but launch kernels."""
-    return available_device("cpu" if choice == "auto" and work < _GPU_WORK else choice)
+def worth_a_gpu(work: int) -> bool:
+    """Whether a pass of so many multiplications gives a GPU more to do than launch kernels."""
+    return work >= 5 * 10**6
+
+
+def job_device(choice: DeviceChoice, *, large: bool) -> Device:
+    """Where a job runs: `auto` keeps a small one on the CPU."""
+    return available_device("cpu" if choice == "auto" and not large else choice)

@@ -85,9 +85,10 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, data: Any) -> Any:
+        known = [info.alias or name for name, info in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                message = f"There is no such setting. {suggestion(key, cls.model_fields)}"
+            if key not in known:
+                message = f"There is no such setting. {suggestion(key, known)}"
                 raise refusal((str(key)[:80],), message, "extra_forbidden")
         return data
 

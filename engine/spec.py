@@ -41,10 +41,24 @@ class Change(Settings):
     )
 
 
-class Spec(Settings):
-    """A race: a problem, the optimizers on it, and how long they run."""
+class Versioned(Settings):
+    """A format that people keep in files."""
 
     version: int = Field(VERSION, ge=1, description="The version of this format.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_version(cls, data: Any) -> Any:
+        version = data.get("version") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > VERSION:
+            message = f"This spec is from a newer optiplay; this one reads version {VERSION}."
+            raise refusal(("version",), message)
+        return data
+
+
+class Spec(Versioned):
+    """A race: a problem, the optimizers on it, and how long they run."""
+
     problem: Annotated[Problem, ByType(Problem)] = Rosenbrock()
     optimizers: tuple[Annotated[Optimizer, ByType(Optimizer)], ...] = Field(
         (Adam(),), min_length=1, max_length=MAX_OPTIMIZERS
@@ -84,15 +98,6 @@ class Spec(Settings):
         None, "Precision", "The number format of parameters, gradients and state."
     )
     changes: tuple[Change, ...] = Field((), max_length=MAX_CHANGES)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_version(cls, data: Any) -> Any:
-        version = data.get("version") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > VERSION:
-            message = f"This spec is from a newer optiplay; this one reads version {VERSION}."
-            raise refusal(("version",), message)
-        return data
 
     @model_validator(mode="before")
     @classmethod

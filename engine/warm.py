@@ -8,6 +8,7 @@ from .optimizers import Optimizer
 from .problems import Surface
 from .problems.builtin import Builtin
 from .survey import sample
+from .sweeps.library import sweep
 
 
 def warm_up() -> None:
@@ -20,6 +21,7 @@ def warm_up() -> None:
     run({"steps": 1})
 
 
-def warm_up_networks() -> None:
-    """Start autograd and the libraries behind it, which takes far longer than a step."""
-    run({"problem": {"type": "network"}, "steps": 1})
+def warm_up_workers() -> None:
+    """Also start autograd and load the loop of sweeps, which take far longer than a step."""
+    run({"problem": {"type": "network"}, "steps": 1, "device": "cpu"})
+    sweep({"run": {"steps": 1}, "axes": [{"field": "seed", "values": [0]}]})

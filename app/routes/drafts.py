@@ -45,14 +45,14 @@ def preview_network(body: Body) -> Response:
 async def create_draft(body: Body, services: Using, replaces: Name = "") -> Run:
     """Start a run that is not listed and not kept for long, in place of an earlier one."""
     spec = await asyncio.to_thread(_network_spec, body)
-    run = await services.jobs.submit(spec, services.begin(spec), draft=True)
-    for run_id in await asyncio.to_thread(services.store.spent_drafts, replaces):
-        await services.jobs.delete(run_id)
+    run = await services.start(spec, draft=True)
+    await services.jobs.drop_drafts(replaces)
     return run
 
 
 @router.post("/runs/{id}/keep", include_in_schema=False)
 def keep_draft(id: str, services: Using) -> Run:
     """Make a draft an ordinary run."""
+    services.run(id)
     services.store.keep(id)
     return services.run(id)

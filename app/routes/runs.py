@@ -2,22 +2,20 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Body, HTTPException, Query, Request
+from fastapi import Body, Request
 from pydantic import Field, SkipValidation, ValidationError
 
 from ...engine import Spec
 from ...engine.settings import Settings, refusal
 from ...engine.spec import MAX_CHANGES, Change
-from ..records import ACTIVE, ENDED, Run, RunStatus
+from ..records import Run
 from ..services import Services, Using
 from .http import api_router
+from .steering import Limit, Offset, Wait, ended, steer
 
 router = api_router("/runs", "runs")
-
-Wait = Annotated[bool, Query(description="Answer only once the run has ended.")]
 
 _EXAMPLE = {
     "problem": {"type": "formula", "formula": "0.1x^2 + 2y^2", "start": [-5, -2]},
@@ -35,17 +33,9 @@ class Fork(Settings):
     )
 
 
-async def _ended(services: Services, run: Run, request: Request) -> Run:
-    """`run` once it has ended, or as it stands when the client has gone."""
+async def _answer(services: Services, run: Run, request: Request, *, wait: bool) -> Run:
     assert run.id
-    run_id = run.id
-    while True:
-        changed = services.jobs.next_change(run_id)
-        run = services.run(run_id)
-        if run.status in ENDED or await request.is_disconnected():
-            return run
-        with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), 5)
+    return await ended(services, services.run, run.id, request) if wait else run
 
 
 @router.post("", status_code=201)
@@ -58,18 +48,13 @@ async def create_run(
     """Store a run and start it."""
     # In a thread: a spec at its limits takes long enough to hold up other requests.
     spec = await asyncio.to_thread(Spec.model_validate, body)
-    run = await services.jobs.submit(spec, services.begin(spec))
-    return await _ended(services, run, request) if wait else run
+    return await _answer(services, await services.start(spec), request, wait=wait)
 
 
 @router.get("")
-def list_runs(
-    services: Using,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**53)] = 0,
-) -> list[Run]:
+def list_runs(services: Using, limit: Limit = 100, offset: Offset = 0) -> list[Run]:
     """Stored runs, newest first."""
-    return services.store.newest(limit, offset)
+    return services.store.newest(Run, limit, offset)
 
 
 @router.get("/{id}")
@@ -85,32 +70,22 @@ async def delete_run(id: str, services: Using) -> None:
     await services.jobs.delete(id)
 
 
-async def _steer(
-    services: Services, run_id: str, old: Sequence[RunStatus], new: RunStatus, verb: str
-) -> Run:
-    moved = await services.jobs.move(run_id, old, new)
-    run = services.run(run_id)
-    if not moved and run.status in ENDED and run.status != new:
-        raise HTTPException(409, f"The run cannot be {verb}: its status is '{run.status}'.")
-    return run
-
-
 @router.post("/{id}/pause")
 async def pause_run(id: str, services: Using) -> Run:
     """Hold a run. No row is added after this answers."""
-    return await _steer(services, id, ACTIVE, "paused", "paused")
+    return await steer(services, services.run, id, "pause")
 
 
 @router.post("/{id}/resume")
 async def resume_run(id: str, services: Using) -> Run:
     """Let a paused run go on. It ends with the same numbers as if it had never paused."""
-    return await _steer(services, id, ["paused"], "queued", "resumed")
+    return await steer(services, services.run, id, "resume")
 
 
 @router.post("/{id}/cancel")
 async def cancel_run(id: str, services: Using) -> Run:
     """End a run for good, keeping its rows so far."""
-    return await _steer(services, id, [*ACTIVE, "paused"], "cancelled", "cancelled")
+    return await steer(services, services.run, id, "cancel")
 
 
 def _forked(parent: Run, added: Sequence[Change]) -> Spec:
@@ -136,5 +111,4 @@ async def fork_run(
     """Start a new run that repeats this one, bit for bit, up to the first new change."""
     parent = services.run(id)
     spec = await asyncio.to_thread(_forked, parent, fork.changes if fork else ())
-    run = await services.jobs.submit(spec, services.begin(spec, parent.device))
-    return await _ended(services, run, request) if wait else run
+    return await _answer(services, await services.start(spec, parent.device), request, wait=wait)

@@ -8,7 +8,7 @@ from fastapi import Query, Response, WebSocket
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from ..records import ACTIVE, ENDED
+from ..records import ACTIVE, ENDED, Run
 from ..services import Services, Using
 from ..writing import columns, csv_header, csv_lines, step_messages
 from .http import api_router, json_response
@@ -90,7 +90,7 @@ async def _replay(socket: WebSocket, services: Services, run_id: str, first: int
     while True:
         changed = services.jobs.next_change(run_id)
         # The run is read before its rows: if it has ended, they are all there.
-        run = services.store.get(run_id)
+        run = services.store.get(Run, run_id)
         if run is None:
             await send_json(socket, {"type": "error", "detail": "There is no such run."})
             await socket.close()

@@ -1,6 +1,6 @@
 """Scalar expression graphs: the common form of surfaces and of traced update rules."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -113,6 +113,19 @@ def ordered(outputs: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
         else:
             done[stack.pop()] = None
     return list(done)
+
+
+def rewritten(outputs: Mapping[str, Expr], rewrite: Callable[[Expr], Expr]) -> dict[str, Expr]:
+    """`outputs` with `rewrite` applied to every node, once its arguments have been rewritten."""
+    new: dict[Expr, Expr] = {}
+    for n in ordered(outputs.values()):
+        new[n] = rewrite(node(n.op, *(new[arg] for arg in n.args), value=n.value))
+    return {name: new[n] for name, n in outputs.items()}
+
+
+def substituted(outputs: Mapping[str, Expr], inputs: Mapping[str, Expr]) -> dict[str, Expr]:
+    """`outputs` with expressions in place of the named `inputs`."""
+    return rewritten(outputs, lambda n: inputs.get(n.value, n) if n.op == "input" else n)
 
 
 def is_elementwise(item: Expr) -> bool:

@@ -38,35 +38,17 @@ class _FlatPrinter(Printer):
         self.totals = [n for n in self._levels if n.op in TOTALS]
         self._lane = self._layer = self._element = "0"
 
-    @contextmanager
-    def _loop(self, first: str, stop: str) -> Iterator[str]:
-        """A loop that runs at least once."""
-        at = len(self.lines)
-        self.lines += [f"br label %head{at}", f"head{at}:", f"br label %body{at}", f"body{at}:"]
-        index = self.emit(f"phi i64 [{first}, %head{at}], [%next{at}, %tail{at}]")
-        yield index
-        self.lines += [f"br label %tail{at}", f"tail{at}:", f"%next{at} = add nsw i64 {index}, 1"]
-        more = self.emit(f"icmp slt i64 %next{at}, {stop}")
-        self.lines += [f"br i1 {more}, label %body{at}, label %done{at}", f"done{at}:"]
-
     def _cell(self, row: str, width: str | int, column: str | int) -> str:
         return self.emit(f"add nsw i64 {self.emit(f'mul nsw i64 {row}, {width}')}, {column}")
-
-    def _pointer(self, base: str, kind: str, index: str | int) -> str:
-        return self.emit(f"getelementptr inbounds {kind}, ptr {base}, i64 {index}")
-
-    def _read(self, base: str, kind: str, index: str | int) -> str:
-        value = self.emit(f"load {kind}, ptr {self._pointer(base, kind, index)}")
-        return self.emit(f"fpext float {value} to double") if kind == "float" else value
 
     def _write(self, name: str, index: str, value: str) -> None:
         if self._real == "float":
             value = self.emit(f"fptrunc double {value} to float")
-        place = self._pointer(f"%buffer{self.buffers.index(name)}", self._real, index)
+        place = self.pointer(f"%buffer{self.buffers.index(name)}", self._real, index)
         self.lines.append(f"store {self._real} {value}, ptr {place}")
 
     def _layer_field(self, field: int) -> str:
-        return self._read("%layout", "i64", self._cell(self._layer, 3, field))
+        return self.read("%layout", "i64", self._cell(self._layer, 3, field))
 
     def _total_cell(self, total: Expr) -> str:
         row = self._layer if total.op == "layer_total" else "0"
@@ -75,13 +57,13 @@ class _FlatPrinter(Printer):
     def _leaf(self, n: Expr) -> str | None:
         if n.op in ("element", "column"):
             index = self._element if n.op == "element" else self._lane
-            return self._read(f"%buffer{self.buffers.index(n.value)}", self._real, index)
+            return self.read(f"%buffer{self.buffers.index(n.value)}", self._real, index)
         if n.op == "input":
-            return self._read("%scalars", "double", self._rule.scalars.index(n.value))
+            return self.read("%scalars", "double", self._rule.scalars.index(n.value))
         if n.op == "is_bias":
             return self.emit(f"icmp ne i64 {self._layer_field(2)}, 0")
         if n.op in TOTALS:
-            return self._read("%totals", "double", self._total_cell(n))
+            return self.read("%totals", "double", self._total_cell(n))
         return None
 
     def _values(self, outputs: list[Expr]) -> list[str]:
@@ -97,7 +79,7 @@ class _FlatPrinter(Printer):
 
     @contextmanager
     def _elements(self) -> Iterator[None]:
-        with self._loop(self._layer_field(0), self._layer_field(1)) as index:
+        with self.loop(self._layer_field(0), self._layer_field(1)) as index:
             self._element = self._cell(self._lane, "%size", index)
             yield
 
@@ -109,7 +91,7 @@ class _FlatPrinter(Printer):
                 self.lines.append(f"store double {_COMBINE[total.value][1]}, ptr {sums[total]}")
 
         clear("lane_total")
-        with self._loop("0", "%layers") as self._layer:
+        with self.loop("0", "%layers") as self._layer:
             clear("layer_total")
             with self._elements():
                 terms = self._values([total.args[0] for total in totals])
@@ -119,16 +101,16 @@ class _FlatPrinter(Printer):
                     self.lines.append(f"store double {value}, ptr {sums[total]}")
             for total in totals:
                 value = self.emit(f"load double, ptr {sums[total]}")
-                place = self._pointer("%totals", "double", self._total_cell(total))
+                place = self.pointer("%totals", "double", self._total_cell(total))
                 self.lines.append(f"store double {value}, ptr {place}")
 
     def function(self) -> str:
         rule = self._rule
         self.lines += [f"%sum{index} = alloca double" for index in range(len(self.totals))]
-        with self._loop("0", "%lanes") as self._lane:
+        with self.loop("0", "%lanes") as self._lane:
             for level in range(1, max(self._levels.values()) + 1):
                 self._add_up([total for total in self.totals if self._levels[total] == level])
-            with self._loop("0", "%layers") as self._layer:
+            with self.loop("0", "%layers") as self._layer:
                 if rule.trust:
                     [ratio] = self._values([rule.trust])
                     self._write(TRUST, self._cell(self._lane, "%layers", self._layer), ratio)

@@ -1,19 +1,16 @@
 """The fused path: a rule's `Stepper`, traced and compiled, run by the numba loop."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from ..blocks import Floats
 from ..optimizers import Optimizer
 from ..runner import Arrays, Runner
-from ..stepper import Frame, Stepper
 from . import loop, native
 from .cache import by_structure
-from .expression import Expr, invariants
-from .surface import TracedSurface, surface_kernel, surface_registers
-from .trace import Traced
+from .expression import invariants, variable
+from .step import traced_step
+from .surface import surface_kernel, surface_registers
 
 _NO_NOISE = np.empty((0, 2))
 
@@ -22,45 +19,16 @@ class RuleKernel:
     """The phases of one optimizer structure as machine code, for any numbers and any surface."""
 
     def __init__(self, optimizer: Optimizer, dtype: torch.dtype) -> None:
-        scalars = ("lr", "t", "tolerance", *(f"setting.{name}" for name in optimizer.numbers()))
-        given: dict[str, Any] = {name: Traced.input(name, (), torch.float64) for name in scalars}
-        given["w"] = Traced.input("w", (1, 2), dtype)
-        noise: Any = Traced.input("noise", (1, 2), torch.float64).to(dtype)
-        surface = TracedSurface()
-        rule = optimizer.bound({name: given[f"setting.{name}"] for name in optimizer.numbers()})
-        stepper = Stepper(rule, surface, given["tolerance"])
-
-        start = stepper.start(given["w"])
-        self.shapes = {name: tuple(tensor.shape) for name, tensor in start.items()}
-        frame: dict[str, Any] = {
-            name: Traced.input(name, shape, dtype) for name, shape in self.shapes.items()
-        }
-        propose = stepper.propose(frame, given["lr"], given["t"], noise)
-        if stepper.searches:
-            phases = {"trial": stepper.trial(frame), "settle": stepper.settle(frame)}
-        else:  # With no search between them, the two are one function.
-            phases = {"trial": {}, "settle": {}}
-            propose |= stepper.settle(frame | propose)
-        phases |= {"start": start, "propose": propose}
-        functions = {name: self._elements(outputs, dtype) for name, outputs in phases.items()}
-        fixed = {given[name].items.item() for name in scalars if name not in ("lr", "t")}
-        ahead = invariants(functions["propose"].values(), fixed)
+        step = traced_step(optimizer, dtype)
+        self.shapes, self.calls, functions = step.shapes, step.calls, dict(step.phases)
+        if not step.searches:  # With no search between them, the two are one function.
+            functions |= {"propose": step.then("propose", "settle"), "settle": {}}
+        ahead = invariants(functions["propose"].values(), set(map(variable, step.fixed)))
         functions["prepare"] = {f"prepared {index}": n for index, n in enumerate(ahead)}
-
-        inputs = (n.value for x in (given | frame).values() for n in x.items.flat)
-        names = dict.fromkeys([*loop.HEAD, *inputs, *functions["prepare"]])
+        names = dict.fromkeys([*loop.HEAD, *step.fixed, *step.frame, *functions["prepare"]])
         self.slots = {name: slot for slot, name in enumerate(names)}
         self.surface_slot = len(self.slots) + len(native.CALLS)
-        self.calls = surface.calls
         self.code = native.NativeCode(functions, self.slots, self.surface_slot)
-
-    def _elements(self, outputs: Frame, dtype: torch.dtype) -> dict[str, Expr]:
-        elements = {}
-        for name, tensor in outputs.items():
-            traced: Any = tensor.to(dtype)
-            for index, item in enumerate(np.broadcast_to(traced.items, self.shapes[name]).flat):
-                elements[f"{name}[{index}]"] = item
-        return elements
 
     def span(self, name: str) -> slice:
         """The registers of one entry of the frame."""

@@ -19,7 +19,8 @@ HEAD = (
 _LOSS, _GRAD_NORM, _X, _Y, _VERDICT, _SEARCHING, _LR, _T, _NOISE_X, _NOISE_Y = range(len(HEAD))
 
 
-def _compiled(function: Function) -> Function:
+def compiled(function: Function) -> Function:
+    """`function` under numba, cached on disk and free of the interpreter lock."""
     try:
         return cast(Function, numba.njit(nogil=True, cache=True)(function))
     except RuntimeError:  # No folder is writable: compile in every process instead.
@@ -39,13 +40,13 @@ def _type_call(typing_context: Any, address: Any, registers: Any) -> Any:
 _call: Callable[[int, Floats], None] = intrinsic(_type_call)
 
 
-@_compiled
+@compiled
 def call(function: int, registers: Floats) -> None:
     """Run one compiled function once."""
     _call(function, registers)
 
 
-@_compiled
+@compiled
 def run_steps(
     propose: int,
     trial: int,
@@ -79,7 +80,7 @@ def run_steps(
     return len(rates) - 1
 
 
-@_compiled
+@compiled
 def sample_grid(surface: int, registers: Floats, xs: Floats, ys: Floats, heights: Floats) -> None:
     """Fill `heights[j, i]` with the surface's first result at `(xs[i], ys[j])`."""
     for j in range(len(ys)):
@@ -88,3 +89,14 @@ def sample_grid(surface: int, registers: Floats, xs: Floats, ys: Floats, heights
             registers[1] = ys[j]
             _call(surface, registers)
             heights[j, i] = registers[2]
+
+
+@compiled
+def tabulate(function: int, registers: Floats, table: Floats) -> None:
+    """Call `function` with each row of `table` as its first registers, and write them back."""
+    for row in range(len(table)):
+        for column in range(table.shape[1]):
+            registers[column] = table[row, column]
+        _call(function, registers)
+        for column in range(table.shape[1]):
+            table[row, column] = registers[column]

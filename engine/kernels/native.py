@@ -10,7 +10,8 @@ Only numbers and operation names are printed, never text that a user typed.
 import struct
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import llvmlite.binding as llvm
 
@@ -21,10 +22,10 @@ POINT, RESULTS, CONSTANTS = 0, 2, 5
 CALLS = {"evaluate": -2, "hessian": -1}
 """Just below a surface's registers, its callers find the addresses of its two functions."""
 
-_LIBM = ("exp", "expm1", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
-_INSTRUCTIONS = {
+LIBM = ("exp", "expm1", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+INSTRUCTIONS = {
     **{op: f"f{op} double {{0}}, {{1}}" for op in ("add", "sub", "mul", "div")},
-    **{op: f"call double @{op}(double {{0}})" for op in _LIBM},
+    **{op: f"call double @{op}(double {{0}})" for op in LIBM},
     **{op: f"fcmp o{op} double {{0}}, {{1}}" for op in ("lt", "le", "eq")},
     "ne": "fcmp une double {0}, {1}",
     "neg": "fneg double {0}",
@@ -40,7 +41,7 @@ _INSTRUCTIONS = {
 }
 _PURE = "memory(none) nounwind willreturn speculatable nobuiltin"
 _DECLARATIONS = [
-    *(f"declare double @{name}(double) {_PURE}" for name in _LIBM),
+    *(f"declare double @{name}(double) {_PURE}" for name in LIBM),
     f"declare double @pow(double, double) {_PURE}",
     *(f"declare double @llvm.{name}.f64(double)" for name in ("fabs", "sqrt")),
     *(f"declare double @llvm.{name}.f64(double, double)" for name in ("maximum", "minimum")),
@@ -60,6 +61,25 @@ class Printer:
         self.lines.append(f"{name} = {instruction}")
         return name
 
+    @contextmanager
+    def loop(self, first: str, stop: str) -> Iterator[str]:
+        """A loop that runs at least once."""
+        at = len(self.lines)
+        self.lines += [f"br label %head{at}", f"head{at}:", f"br label %body{at}", f"body{at}:"]
+        index = self.emit(f"phi i64 [{first}, %head{at}], [%next{at}, %tail{at}]")
+        yield index
+        self.lines += [f"br label %tail{at}", f"tail{at}:", f"%next{at} = add nsw i64 {index}, 1"]
+        more = self.emit(f"icmp slt i64 %next{at}, {stop}")
+        self.lines += [f"br i1 {more}, label %body{at}, label %done{at}", f"done{at}:"]
+
+    def pointer(self, base: str, kind: str, index: str | int) -> str:
+        return self.emit(f"getelementptr inbounds {kind}, ptr {base}, i64 {index}")
+
+    def read(self, base: str, kind: str, index: str | int) -> str:
+        """An element of an array; a float is widened to a double."""
+        value = self.emit(f"load {kind}, ptr {self.pointer(base, kind, index)}")
+        return self.emit(f"fpext float {value} to double") if kind == "float" else value
+
     def compute(self, n: Expr, args: Sequence[str]) -> str:
         """The value of a constant or an operation, given those of its arguments."""
         if n.op == "constant":
@@ -68,7 +88,7 @@ class Printer:
             return self.emit(
                 f"fpext float {self.emit(f'fptrunc double {args[0]} to float')} to double"
             )
-        return self.emit(_INSTRUCTIONS[n.op].format(*args))
+        return self.emit(INSTRUCTIONS[n.op].format(*args))
 
 
 class _RegisterPrinter(Printer):
@@ -77,10 +97,10 @@ class _RegisterPrinter(Printer):
         self._slots, self._surface = slots, surface
 
     def _address(self, slot: int) -> str:
-        return self.emit(f"getelementptr double, ptr %registers, i64 {slot}")
+        return self.pointer("%registers", "double", slot)
 
     def _load(self, slot: int, kind: str = "double") -> str:
-        return self.emit(f"load {kind}, ptr {self._address(slot)}")
+        return self.read("%registers", kind, slot)
 
     def _store(self, slot: int, value: str) -> None:
         self.lines.append(f"store double {value}, ptr {self._address(slot)}")
@@ -97,7 +117,7 @@ class _RegisterPrinter(Printer):
         at = len(self.lines)
         far = self.emit(f"fcmp olt double {x}, -40.0")
         self.lines += [f"br i1 {far}, label %far{at}, label %near{at}", f"near{at}:"]
-        called = self.emit(_INSTRUCTIONS["expm1"].format(x))
+        called = self.emit(INSTRUCTIONS["expm1"].format(x))
         self.lines += [f"br label %both{at}", f"far{at}:", f"br label %both{at}", f"both{at}:"]
         return self.emit(f"phi double [{called}, %near{at}], [-1.0, %far{at}]")
 

@@ -1,12 +1,13 @@
 """A training's sizes and intervals, all of which follow from its spec."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from pydantic import BaseModel, Field
 
-from ..optimizers import Optimizer
+from ..optimizers import LineSearch, Optimizer
 from ..problems.network import Loss, Network
 from ..rows import MAX_WHOLE, RowFormat
 
@@ -81,6 +82,18 @@ def plan(network: Network, steps: int, optimizers: int) -> Plan:
 def step_work(network: Network, optimizers: int) -> int:
     """The multiplications in one step's forward pass, over all lanes."""
     return network.shape.architecture.work * network.shape.batch_size * network.seeds * optimizers
+
+
+def core_seconds(network: Network, optimizers: Sequence[Optimizer], steps: int) -> float:
+    """A rough count of the time that one core takes."""
+    parameters = network.shape.architecture.layout.size
+    lane = 2e-10 * step_work(network, 1) + (1e-5 + 1e-8 * parameters) * network.seeds
+    seconds = 4e-4
+    for optimizer in optimizers:
+        seconds += lane + (3e-3 + 2 * lane) * isinstance(optimizer, LineSearch)
+        if optimizer.size_fault(10**9):  # It needs the Hessian: a pass for each parameter.
+            seconds += parameters * lane
+    return seconds * steps
 
 
 def state_bytes(network: Network, optimizer: Optimizer, dtype: torch.dtype) -> int:

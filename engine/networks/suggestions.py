@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from ..data import Source, describe
-from ..optimizers import LineSearch, Optimizer
+from ..optimizers import Optimizer
 from ..spec import Spec
-from .plan import step_work
+from .plan import core_seconds
 
 RATES = {
     **dict.fromkeys(("adam", "adamw", "nadam", "radam", "adamax", "lamb"), 0.01),
@@ -70,12 +70,4 @@ def suggestion(dataset: str, model: str | None = None) -> tuple[Spec, dict[str, 
 
 def is_quick(spec: Spec) -> bool:
     """Whether, by a rough count, one core trains it in a few seconds."""
-    network = spec.network
-    parameters = network.shape.architecture.layout.size
-    lane = 2e-10 * step_work(network, 1) + (1e-5 + 1e-8 * parameters) * network.seeds
-    seconds = 4e-4
-    for optimizer in spec.optimizers:
-        seconds += lane + (3e-3 + 2 * lane) * isinstance(optimizer, LineSearch)
-        if optimizer.size_fault(10**9):  # It needs the Hessian: a pass for each parameter.
-            seconds += parameters * lane
-    return seconds * spec.length < _QUICK_SECONDS
+    return core_seconds(spec.network, spec.optimizers, spec.length) < _QUICK_SECONDS

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import torch
 from torch import Tensor
 
+from ..blocks import Floats
 from ..kernels.derivative import derivative
 from ..kernels.expression import Expr, TorchProgram, variable
 from ..layout import POINT
@@ -38,8 +39,12 @@ class TorchSurface:
     layout = POINT
 
     def __init__(
-        self, terrain: Terrain, constants: Mapping[str, float], device: torch.device | str = "cpu"
+        self,
+        terrain: Terrain,
+        constants: Mapping[str, float | Floats],
+        device: torch.device | str = "cpu",
     ) -> None:
+        """A constant may have a value for each lane."""
         self._terrain, self._device = terrain, device
         self._first = TorchProgram(terrain.loss_and_gradient, device)
         self._constants = {

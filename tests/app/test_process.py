@@ -11,10 +11,11 @@ import pytest
 from client import RACE, Client, assert_rows, slow_race, until
 from serving import COMMAND, Server
 
-from optiplay.app.config import Config, usable_cpus
+from optiplay.app.config import Config
 from optiplay.app.store import Store, StoreError
 from optiplay.engine import Spec
 from optiplay.engine.checkpoint import Budget, Checkpoint
+from optiplay.engine.cores import usable_cpus
 from optiplay.engine.slices import advance
 
 

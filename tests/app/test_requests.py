@@ -138,6 +138,9 @@ def test_openapi_describes_the_routes_and_every_optimizer(api):
     document = api.get("/openapi.json").json()
     tails = ("", "/steps", "/steps.csv", "/pause", "/resume", "/cancel", "/fork")
     routes = {"/api/health", "/api/catalog", "/api/runs", *(f"/api/runs/{{id}}{t}" for t in tails)}
+    routes |= {"/api/runs/{id}/weights.safetensors", "/api/datasets", "/api/datasets/{id}"}
+    tails = ("", "/{action}", "/cells.{form}", "/cell")
+    routes |= {"/api/sweeps", *(f"/api/sweeps/{{id}}{tail}" for tail in tails)}
     assert document["paths"].keys() == routes
     text, schemas = json.dumps(document), document["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', text)) <= schemas.keys()

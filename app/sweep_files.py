@@ -1,0 +1,68 @@
+"""A sweep's cells as JSON, CSV and NPZ."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import SweepSpec
+from ..engine.checkpoint import Path
+from ..engine.devices import Device
+from ..engine.sweeps.grid import STATUSES, Grid
+from ..engine.sweeps.library import headings
+from .writing import CSV_ROWS, csv_cell, csv_numbers, to_json
+
+
+class Swept(NamedTuple):
+    spec: SweepSpec
+    device: Device
+    grids: Sequence[Grid]
+    paths: Sequence[Path | None]
+
+
+def nested(grid: Grid) -> dict[str, Any]:
+    """The arrays as the API has them, ready for `to_json`."""
+    arrays = grid.arrays()
+    reached = arrays["steps_to_target"]
+    whole = np.nan_to_num(reached).astype(np.int64).astype(object)
+    whole[np.isnan(reached)] = None
+    return arrays | {"status": arrays["status"].tolist(), "steps_to_target": whole.tolist()}
+
+
+def _json(swept: Swept) -> Iterator[bytes]:
+    parts = zip(headings(swept.spec), swept.paths, swept.grids, strict=True)
+    results = [heading | {"path": path} | nested(grid) for heading, path, grid in parts]
+    yield to_json({"spec": swept.spec.model_dump(), "device": swept.device, "results": results})
+
+
+def _csv(swept: Swept) -> Iterator[bytes]:
+    spec, words = swept.spec, [word.encode() for word in STATUSES]
+    names = ["optimizer", "label", "status", *(axis.field for axis in spec.axes)]
+    yield b",".join(map(csv_cell, [*names, *list(swept.grids[0].columns())[1:]])) + b"\r\n"
+    for k, (label, grid) in enumerate(zip(spec.run.labels(), swept.grids, strict=True)):
+        lead, (status, *columns) = b"%d,%s" % (k, csv_cell(label)), grid.columns().values()
+        axes = [axis.ravel() for axis in np.meshgrid(*spec.values(k), indexing="ij")]
+        for first in range(0, spec.cells, CSV_ROWS):
+            span = slice(first, first + CSV_ROWS)
+            rows = csv_numbers(np.column_stack([x[span] for x in (*axes, *columns)]))
+            pairs = zip(status[span].astype(int).tolist(), rows, strict=True)
+            yield b"".join(b"%s,%s,%s\r\n" % (lead, words[code], row) for code, row in pairs)
+
+
+def _npz(swept: Swept) -> Iterator[bytes]:
+    spec, own = swept.spec, [grid.arrays() for grid in swept.grids]
+    arrays: dict[str, Any] = {name: np.stack([x[name] for x in own]) for name in own[0]}
+    for axis in range(len(spec.axes)):
+        arrays[f"axis_{axis}"] = np.stack([spec.values(k)[axis] for k in range(len(own))])
+    arrays |= {"labels": np.array(spec.run.labels()), "spec": np.array(spec.model_dump_json())}
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    yield file.getvalue()
+
+
+FORMATS: dict[str, Callable[[Swept], Iterator[bytes]]] = {
+    ".csv": _csv,
+    ".json": _json,
+    ".npz": _npz,
+}

@@ -1,0 +1,39 @@
+"""Sweeps on the workers: their pieces go side by side, and each waits its turn like any slice."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+
+from ..engine import SweepSpec
+from ..engine.sweeps.pieces import Piece, advance_piece
+from .workers import Workers
+
+
+async def spread(
+    workers: Workers,
+    sweep: SweepSpec,
+    pieces: Iterator[Piece],
+    take: Callable[[Piece], Awaitable[object]],
+    wanted: Callable[[], bool] = lambda: True,
+) -> None:
+    """Finish `pieces` and hand each to `take`, for as long as they are `wanted`."""
+    choosing = asyncio.Lock()
+
+    async def following() -> Piece | None:
+        async with choosing:  # The first one sorts all the cells.
+            return await asyncio.to_thread(next, pieces, None)
+
+    async def work() -> None:
+        while piece := await following():
+            while piece.summary is None:
+                async with workers.turn:
+                    if not wanted():
+                        return
+                    piece = await workers.call(advance_piece, sweep, piece)
+            await take(piece)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(workers.count):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -1,0 +1,1 @@
+"""Sweeps: one run repeated over a grid of settings, keeping a summary of each."""

@@ -1,0 +1,87 @@
+"""How long a sweep would take on one core, roughly, and where it should run."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+
+from ..devices import Device, DeviceChoice, job_device, worth_a_gpu
+from ..kernels.expression import Expr, ordered
+from ..kernels.native import LIBM
+from ..kernels.step import traced_step
+from ..kernels.trace import Untraceable
+from ..networks.plan import core_seconds, step_work
+from ..optimizers import LineSearch
+from ..problems import Network
+from ..settings import refusal
+from .networks import most_together
+from .spec import SweepSpec
+from .tiles import table_axes
+
+MAX_SECONDS = 3600
+_GPU_SECONDS = 4.0
+"""About what compiling a CUDA kernel takes, times the cores that would work meanwhile."""
+
+_NANOSECONDS = {**dict.fromkeys((*LIBM, "pow"), 12.0), "sqrt": 0.7, "div": 0.4, "expm1": 0.1}
+
+
+def _seconds(outputs: Iterable[Expr]) -> float:
+    return 1e-9 * sum(_NANOSECONDS.get(n.op, 0.04) for n in ordered(outputs) if n.args)
+
+
+def _surface_cell(sweep: SweepSpec, k: int) -> float:
+    optimizer, terrain = sweep.run.optimizers[k], sweep.run.surface.terrain()
+    surface, rule = _seconds(terrain.loss_and_gradient), 1e-6
+    with suppress(Untraceable):
+        step = traced_step(optimizer, sweep.run.torch_dtype)
+        rule = _seconds(step.phases["propose"].values())
+        rule += _seconds(terrain.hessian) if "hessian" in step.calls else 0
+    if isinstance(optimizer, LineSearch):  # A block of lanes searches until its last is done.
+        surface += (surface + 1e-9) * optimizer.max_trials / 2
+    steps, axes = sweep.run.length, table_axes(sweep, k)
+    tables = np.prod([sweep.shape[axis] for axis in axes]) * (2e-4 + 5e-8 * steps) * bool(axes)
+    return float(1e-7 + steps * (rule + surface) + tables / sweep.cells)
+
+
+def _network_cell(sweep: SweepSpec, k: int) -> float:
+    shared = [field.owner == "optimizer" for field in sweep.fields(k)]
+    together = int(
+        np.prod([count for count, same in zip(sweep.shape, shared, strict=True) if same])
+    )
+    samples = [
+        [0] if same else np.unique(np.linspace(0, count - 1, 5).round().astype(int))
+        for count, same in zip(sweep.shape, shared, strict=True)
+    ]
+    seconds = []
+    for run in (sweep.cell(k, cell) for cell in product(*samples)):
+        count = min(most_together(run), together)
+        race = core_seconds(run.network, run.optimizers * count, run.length)
+        seconds.append((0.02 + race) / count)
+    return float(np.mean(seconds))
+
+
+def cell_seconds(sweep: SweepSpec, k: int) -> float:
+    """One of optimizer k's cells, on average, if none stops early."""
+    return (_network_cell if isinstance(sweep.run.problem, Network) else _surface_cell)(sweep, k)
+
+
+def sweep_seconds(sweep: SweepSpec) -> float:
+    return sweep.cells * sum(cell_seconds(sweep, k) for k in range(len(sweep.run.optimizers)))
+
+
+def check_cost(seconds: float, field: str, remedy: str) -> None:
+    """Raises `ValidationError` at `field` if `seconds` is over the limit."""
+    if seconds > MAX_SECONDS:
+        message = f"This would take about {seconds:,.0f} s of one core; the limit is "
+        raise refusal((field,), f"{message}{MAX_SECONDS:,} s. {remedy}", "too_costly")
+
+
+def admit(sweep: SweepSpec, auto: DeviceChoice = "auto") -> tuple[Device, float]:
+    """The device and the estimate. Raises `ValidationError` or `DeviceError` if it cannot run."""
+    run, seconds = sweep.run, sweep_seconds(sweep)
+    check_cost(seconds, "axes", "Use fewer cells, steps or optimizers.")
+    large = seconds > _GPU_SECONDS
+    if isinstance(run.problem, Network):
+        large = worth_a_gpu(step_work(run.problem, min(sweep.cells, 16)))
+    return job_device(auto if run.device == "auto" else run.device, large=large), seconds

@@ -1,0 +1,104 @@
+"""The numeric settings that an axis can vary: finding them by name, and setting them."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
+
+from ..optimizers import Optimizer
+from ..problems import Problem
+from ..settings import Location, Settings, suggestion
+from ..spec import Spec
+
+Part = TypeVar("Part")
+
+
+class Field(NamedTuple):
+    """One number within a single optimizer's run."""
+
+    owner: str
+    """`optimizer`, `problem` or `seed`."""
+    path: Location
+    whole: bool
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path)) or self.owner
+
+    def put(self, run: Spec, value: float) -> Spec:
+        """`run`, which has one optimizer, with this number changed. It is not validated."""
+        above: Location = ("optimizers", 0) if self.owner == "optimizer" else (self.owner,)
+        return _replaced(run, (*above, *self.path), int(value) if self.whole else float(value))
+
+
+def _types(annotation: Any) -> set[Any]:
+    inner = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return _types(inner[0])
+    return set().union(*map(_types, inner)) if inner else {annotation}
+
+
+def _numbers(owner: str, part: Settings, path: Location = ()) -> Iterator[Field]:
+    for name, info in type(part).model_fields.items():
+        value, types = getattr(part, name), _types(info.annotation)
+        if isinstance(value, Settings):
+            yield from _numbers(owner, value, (*path, name))
+        elif types & {int, float}:
+            ends = [(index,) for index in range(len(value))] if isinstance(value, tuple) else [()]
+            yield from (Field(owner, (*path, name, *end), float not in types) for end in ends)
+
+
+def fields_of(optimizer: Optimizer, problem: Problem) -> dict[str, Field]:
+    """What can be swept, by name. A name may also begin with `optimizer.` or `problem.`."""
+    found = [*_numbers("optimizer", optimizer), *_numbers("problem", problem)]
+    known = {"seed": Field("seed", (), True)}
+    # The number of seeds and of validations change what a summary means, not the training.
+    for field in (field for field in found if field.name not in ("seeds", "validate_every")):
+        known.setdefault(field.name, field)
+    return known
+
+
+def sweepable(optimizer: Optimizer, run: Spec) -> list[dict[str, Any]]:
+    """`fields_of`, described for a form."""
+    described = []
+    for name, field in fields_of(optimizer, run.problem).items():
+        value: Any = {"optimizer": optimizer, "problem": run.problem}.get(field.owner, run)
+        for key in field.path or ("seed",):
+            if isinstance(key, str):
+                info, title = type(value).model_fields[key], ""
+                value = getattr(value, key)
+            else:
+                title, value = f" {'xy'[key] if name.startswith('start') else key + 1}", value[key]
+        hints: Any = info.json_schema_extra
+        if name != "lr" or optimizer.schedule.uses_lr:
+            described.append(
+                {"field": name, "owner": field.owner, "whole": field.whole, "value": value}
+                | {"title": f"{info.title}{title}", "description": info.description}
+                | {"slider": hints and hints["x-ui"].get("slider")}
+            )
+    return described
+
+
+def find(names: str, optimizer: Optimizer, problem: Problem) -> Field:
+    """The first of `names`, which `|` separates, that this run has. Raises `ValueError`."""
+    known = fields_of(optimizer, problem)
+    prefixed = {f"{field.owner}.{name}": field for name, field in known.items()}
+    for name in map(str.strip, names.split("|")):
+        if field := known.get(name) or prefixed.get(name):
+            return field
+    hint = suggestion(names, known)
+    if names == "momentum" and "beta1" in known:
+        hint = "Use 'momentum|beta1' to vary whichever each optimizer has."
+    raise ValueError(f"{optimizer.title} on this problem has no number named {names!r}. {hint}")
+
+
+def _replaced(part: Part, path: Location, value: Any) -> Part:
+    """`part` with `value` at `path`, not validated."""
+    if not path:
+        result: Part = value
+        return result
+    key, rest = path[0], path[1:]
+    if isinstance(part, tuple):
+        items = (_replaced(x, rest, value) if at == key else x for at, x in enumerate(part))
+        return tuple(items)  # type: ignore[return-value]
+    assert isinstance(part, Settings)
+    assert isinstance(key, str)
+    return part.model_copy(update={key: _replaced(getattr(part, key), rest, value)})

@@ -1,0 +1,76 @@
+"""Cells on a network: those that share their batches race together, as the optimizers of a run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..blocks import Floats
+from ..checkpoint import Budget, Checkpoint
+from ..devices import Device
+from ..networks.plan import state_bytes
+from ..outcomes import outcomes
+from ..rows import LOSS
+from ..slices import advance
+from ..spec import MAX_OPTIMIZERS, MAX_ROWS, Spec
+from .grid import STATUSES
+from .spec import SweepSpec
+from .tiles import Cells
+
+_STATE = 2**25
+
+
+def most_together(run: Spec) -> int:
+    """How many cells like `run` make one race of a handy size."""
+    by_state = _STATE // state_bytes(run.network, run.optimizers[0], run.torch_dtype)
+    by_rows = MAX_ROWS // (run.length * run.row_format().width)
+    return max(min(MAX_OPTIMIZERS, by_state, by_rows), 1)
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A race of some cells, under way."""
+
+    spec: Spec
+    checkpoint: Checkpoint
+    best: Floats
+    reached: Floats
+
+    @classmethod
+    def begin(
+        cls, sweep: SweepSpec, k: int, cells: Cells, device: Device, *, eager: bool
+    ) -> "Heat":
+        runs = [sweep.cell(k, np.unravel_index(cell, sweep.shape)) for cell in cells]
+        optimizers = tuple(run.optimizers[0] for run in runs)
+        spec = runs[0].model_copy(update={"optimizers": optimizers, "device": device})
+        return cls(spec, Checkpoint.begin(spec, eager=eager), *np.full((2, len(cells)), np.nan))
+
+    @property
+    def ended(self) -> bool:
+        return self.checkpoint.ended(self.spec)
+
+    def advanced(self, target: float | None) -> "Heat":
+        """One slice further."""
+        batches, checkpoint = advance(self.spec, self.checkpoint, Budget())
+        best, reached = self.best.copy(), self.reached.copy()
+        for batch in batches:
+            losses, k = batch.rows[:, LOSS], batch.optimizer
+            best[k] = np.fmin(best[k], losses.min())
+            if target is not None and len(found := np.flatnonzero(losses <= target)):
+                reached[k] = np.fmin(reached[k], batch.first + found[0])
+        return replace(self, checkpoint=checkpoint, best=best, reached=reached)
+
+    def summary(self, cells: Cells) -> Floats:
+        rows = []
+        ends = zip(
+            cells, outcomes(self.spec, self.checkpoint), self.best, self.reached, strict=True
+        )
+        for cell, outcome, best, reached in ends:
+            fields = {} if outcome.status == "diverged" else outcome.model_dump()
+            rows.append(
+                [
+                    *(cell, STATUSES.index(outcome.status), fields.get("loss"), best),
+                    *(outcome.steps, reached, *[*outcome.params, None][:2]),
+                    *(fields.get("validation_loss"), fields.get("validation_accuracy")),
+                ]
+            )
+        return np.array(rows, dtype=float).T

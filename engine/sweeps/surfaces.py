@@ -1,0 +1,97 @@
+"""Cells on a surface, each of them a lane."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..blocks import Floats
+from ..checkpoint import Path
+from ..eager import step_lanes
+from ..kernels.lanes import Kinds, LaneProgram, Tile
+from ..kernels.lanes_native import LaneKernel
+from ..kernels.step import TracedStep, traced_step
+from ..kernels.trace import Untraceable
+from ..outcomes import BLOW_UP
+from ..problems.terrain import Terrain, TorchSurface
+from ..spec import Spec
+from ..stepper import Stepper, Verdict
+from .grid import CONVERGED, DIVERGED, FINISHED
+from .spec import SweepSpec
+from .tiles import Cells, Cut
+
+Run = Callable[[Tile], Floats]
+"""From a tile to its `SUMMARY`."""
+
+
+@lru_cache(maxsize=64)
+def _kernel(step: TracedStep, terrain: Terrain, dtype: torch.dtype, kinds: Kinds) -> Run:
+    return LaneKernel(LaneProgram(step, terrain, dtype, kinds)).run
+
+
+def eager_lanes(run: Spec, tile: Tile, device: str) -> Floats:
+    """The reference for the kernels, and the way for a rule that has none."""
+
+    def column(values: float | Floats) -> Tensor:
+        tensor = torch.tensor(values, dtype=torch.float64, device=device)
+        return tensor[:, None] if tensor.ndim else tensor
+
+    def at(name: str, step: int) -> Tensor:
+        values, index = tile.tables[name]
+        return column(values[min(step, len(values) - 1), 0 if index is None else index])
+
+    def pair(x: Tensor, y: Tensor) -> Tensor:
+        return torch.cat([x.expand(tile.lanes, 1), y.expand(tile.lanes, 1)], 1).to(run.torch_dtype)
+
+    numbers, [optimizer] = {name: column(x) for name, x in tile.numbers.items()}, run.optimizers
+    names = run.surface.constants()
+    constants = {name: tile.numbers[f"constant[{k}]"] for k, name in enumerate(names)}
+    rule = optimizer.bound({name: numbers[f"setting.{name}[0]"] for name in optimizer.numbers()})
+    surface = TorchSurface(run.surface.terrain(), constants, device)
+    stepper = Stepper(rule, surface, numbers["tolerance[0]"])
+    frame = stepper.start(pair(numbers["start[0]"], numbers["start[1]"]))
+    first = best = frame["loss"].double()
+    steps, waited = torch.zeros_like(first), (~(best <= numbers["target"])).double()
+    for step in range(tile.steps):
+        going, noise = frame["verdict"] == Verdict.GOING, torch.zeros_like(frame["w"])
+        if step % 16 == 0 and not going.any():
+            break
+        if "normal[0]" in tile.tables:
+            noise = pair(*(numbers["deviation"] * at(f"normal[{k}]", step) for k in (0, 1)))
+        t = numbers["setting.begin_step[0]"] + (step + 1)
+        frame = step_lanes(stepper, frame, at("rate", step), t, noise)
+        moved, best = going & (frame["verdict"] >= 0), torch.minimum(best, frame["loss"])
+        steps, waited = steps + moved, waited + (moved & (best > numbers["target"]))
+    parts = (frame["loss"], best, steps, waited, frame["verdict"], frame["w"], first)
+    return torch.cat([part.double() for part in parts], dim=1).mT.cpu().numpy()
+
+
+def _lanes(run: Spec, tile: Tile, device: str, *, eager: bool) -> tuple[Floats, Path]:
+    if not eager and device == "cpu":
+        try:
+            step = traced_step(run.optimizers[0], run.torch_dtype)
+        except Untraceable:
+            pass
+        else:
+            return _kernel(step, run.surface.terrain(), run.torch_dtype, tile.kinds())(
+                tile
+            ), "fused"
+    return eager_lanes(run, tile, device), "eager"
+
+
+@np.errstate(all="ignore")
+def surface_cells(
+    sweep: SweepSpec, k: int, cells: Cells, device: str, *, eager: bool
+) -> tuple[Floats, Path]:
+    """The summary of optimizer k's `cells`, judged as single runs are, and the path that ran."""
+    cut = Cut(sweep, k, cells)
+    lanes, path = _lanes(cut.run, cut.tile(), device, eager=eager)
+    loss, best, steps, waited, verdict, x, y, first = lanes
+    blown = (verdict == 0) & (loss > BLOW_UP * np.maximum(1, abs(first)))
+    status = np.where((verdict < 0) | blown, DIVERGED, np.where(verdict > 0, CONVERGED, FINISHED))
+    best = np.where(np.isfinite(best), best, np.nan)
+    reached = best <= (np.nan if sweep.target is None else sweep.target)
+    columns = (np.where(status == DIVERGED, np.nan, loss), best, steps)
+    return np.array([cells, status, *columns, np.where(reached, waited, np.nan), x, y]), path
