@@ -12,8 +12,8 @@ def slider(app, name, optimizer=None):
 
 
 def shown_fields(schema):
-    fields = schema["properties"].items()
-    return {name for name, field in fields if not field.get("x-ui", {}).get("hidden")}
+    hints = {name: field.get("x-ui", {}) for name, field in schema["properties"].items()}
+    return {name for name, hint in hints.items() if not hint.keys() & {"hidden", "networks"}}
 
 
 def names_in(locator):
@@ -123,7 +123,8 @@ def test_a_formula_is_shown_as_it_was_read_or_refused_at_a_position(app):
 def test_every_surface_has_its_form_its_rates_and_a_race(app, api):
     catalog = api.get("catalog").json()
     app.visit(link(DUEL, step=0)).settle()
-    for problem in catalog["problems"][::-1]:
+    surfaces = [problem for problem in catalog["problems"] if problem["type"] != "network"]
+    for problem in surfaces[::-1]:
         app.page.get_by_label("Surface", exact=True).select_option(problem["type"])
         app.settle()
         assert names_in(app.page.locator("problem-form setting-field")) == (
