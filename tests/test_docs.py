@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from optiplay.engine import run
+from optiplay.engine import run, sweep
 from optiplay.engine.catalog import catalog
 
 ROOT = Path(__file__).parents[1]
@@ -28,12 +28,14 @@ def test_python_examples_run(code, server):
 
 
 def test_example_specs_run():
-    files = [path.read_text() for path in ROOT.glob("examples/*.json")]
-    shown = [
-        x for page in ("specs.md", "networks.md") for x in examples(ROOT / "docs" / page, "json")
-    ]
-    for text in [*shown, *files]:
-        assert {result.status for result in run(json.loads(text)).results} == {"finished"}
+    texts = [path.read_text() for path in ROOT.glob("examples/*.json")]
+    pages = ("specs.md", "networks.md", "sweeps.md")
+    texts += [text for page in pages for text in examples(ROOT / "docs" / page, "json")]
+    for spec in map(json.loads, texts):
+        if "axes" in spec:
+            assert all((result.status == "finished").any() for result in sweep(spec).results)
+        else:
+            assert {result.status for result in run(spec).results} == {"finished"}
 
 
 def test_every_type_and_setting_is_in_the_manual():

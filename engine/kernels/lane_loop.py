@@ -73,6 +73,38 @@ def _stop(
 
 
 @compiled
+def _calm_steps(
+    phases: Integers,
+    sides: tuple[int, int],
+    own: int,
+    shared: Floats,
+    gathering: tuple[Floats, Floats, Integers, Integers],
+    step: int,
+    going: int,
+) -> int:
+    """Go on from `step` to the first alarm or the end, and return the step reached.
+
+    It hands no array on: numba would count references, which takes as long as a step of SGD.
+    """
+    gathered, tables, places, strides = gathering
+    row, alarm = np.int64(shared.ctypes.data) + step * shared.strides[0], 0
+    while step < len(shared) and not alarm & going:
+        for k in range(len(places)):
+            if strides[k] or not step:
+                ahead = step * strides[k]
+                for lane in range(places.shape[1]):
+                    gathered[k, lane] = tables[np.uint64(places[k, lane] + ahead)]
+        old, new = (sides[1], sides[0]) if step % 2 else sides
+        alarm = _call(phases[_PROPOSE], old, new, own, row)
+        if phases[_TRIAL]:
+            while _call(phases[_TRIAL], old, new, own, row) & going:
+                pass
+            alarm = _call(phases[_CLOSE], old, new, own, row)
+        step, row = step + 1, row + shared.strides[0]
+    return step
+
+
+@compiled
 def run_lanes(
     phases: Integers,
     rows: tuple[int, int],
@@ -85,34 +117,25 @@ def run_lanes(
 ) -> None:
     """Fill `summary`. `rows` is the height of a frame, and of the lanes' own numbers."""
     frames, own = _aligned(2 * rows[0]).reshape(2, rows[0], BLOCK), _aligned(rows[1])
-    at_own, at_frames = _address(own), _address(frames)
-    at_shared, lanes, steps = _address(shared), summary.shape[1], len(shared)
+    sides, lanes = (_address(frames[0]), _address(frames[1])), summary.shape[1]
+    at_own, at_shared, gathered = _address(own), _address(shared), own[_NUMBERS + len(numbers) :]
     for first in range(0, lanes, BLOCK):
         count = min(BLOCK, lanes - first)
-        going = -1 if count == BLOCK else (1 << count) - 1
-        for row in range(len(numbers)):
-            own[_NUMBERS + row, :count] = numbers[row, first : first + count]
-        side, new, old, row = 0, at_frames, at_frames + frames.strides[0], at_shared
-        _call(phases[_PREPARE], old, new, at_own, row)
-        alarm = _call(phases[_START], old, new, at_own, row)
+        going, step = -1 if count == BLOCK else (1 << count) - 1, 0
+        own[_NUMBERS : _NUMBERS + len(numbers), :count] = numbers[:, first : first + count]
+        _call(phases[_PREPARE], sides[1], sides[0], at_own, at_shared)
+        _call(phases[_START], sides[1], sides[0], at_own, at_shared)
         summary[7, first : first + count] = frames[0, _LOSS, :count]
-        for step in range(steps + 1):
-            if alarm & going:
-                _call(phases[_JUDGE], old, new, at_own, row)
-                going = _stop(summary, first, frames[1 - side], frames[side], own, step, going)
-            if step == steps or not going:
+        block = np.ascontiguousarray(places[:, first : first + count])
+        while True:
+            side = step % 2
+            _call(phases[_JUDGE], sides[1 - side], sides[side], at_own, at_shared)
+            going = _stop(summary, first, frames[1 - side], frames[side], own, step, going)
+            if step == len(shared) or not going:
                 break
-            for k in range(len(places)):
-                if strides[k] or not step:
-                    into, ahead = _NUMBERS + len(numbers) + k, step * strides[k]
-                    for lane in range(count):
-                        own[into, lane] = tables[np.uint64(places[k, first + lane] + ahead)]
-            side, new, old, row = 1 - side, old, new, at_shared + step * shared.strides[0]
-            alarm = _call(phases[_PROPOSE], old, new, at_own, row)
-            if phases[_TRIAL]:
-                while _call(phases[_TRIAL], old, new, at_own, row) & going:
-                    pass
-                alarm = _call(phases[_CLOSE], old, new, at_own, row)
+            step = _calm_steps(
+                phases, sides, at_own, shared, (gathered, tables, block, strides), step, going
+            )
         for lane in range(count):
             if going >> lane & 1:
-                _summarise(summary, first + lane, frames[side], lane, steps, 0.0)
+                _summarise(summary, first + lane, frames[step % 2], lane, step, 0.0)

@@ -98,6 +98,8 @@ def _trimmed(n: Expr) -> Expr:
     match n.op, n.args:
         case "single", [a] if a in (_ZERO, _ONE) or a.op == "single":
             return a
+        case "neg", [a] if a.op == "constant":
+            return constant(-a.value)
         case "add", [a, b] if _ZERO in (a, b):
             return a if b is _ZERO else b
         case "mul", [a, b] if _ONE in (a, b):
@@ -106,10 +108,12 @@ def _trimmed(n: Expr) -> Expr:
             b.value in ("w[0]", "w[1]", "normal[0]", "normal[1]")
         ):
             return _ZERO  # These are finite in every lane that is still going.
+        case "add" | "mul", [a, b] if id(a) > id(b):  # So that ab and ba are one node.
+            return node(n.op, b, a)
     return n
 
 
-def _inlined(phase: Phase, terrain: Terrain) -> Phase:
+def inlined(phase: Phase, terrain: Terrain) -> Phase:
     """With the surface's own expressions in place of the calls to it."""
     constants = {name: variable(f"constant[{k}]") for k, name in enumerate(terrain.constants)}
 
@@ -127,10 +131,12 @@ def _inlined(phase: Phase, terrain: Terrain) -> Phase:
 def _alarm(frame: Iterable[str], dtype: torch.dtype, *, tolerance: bool) -> Expr:
     """1 whenever `settle` would give a verdict, and now and then when it would not."""
     watched = [name for name in frame if name.startswith((STATE, "w[", "loss["))]
-    # A sum is finite only if its terms are, and only a finite number times 0 is 0.
-    poison = reduce(Expr.__add__, map(variable, watched)) * 0
+    # A sum of products is finite only if its factors are, and only a finite number times 0 is 0.
+    terms = [variable(a) * variable(b) for a, b in zip(watched[1::2], watched[2::2], strict=False)]
+    ends = map(variable, (watched[0], *watched[2 * len(terms) + 1 :]))
+    poison = reduce(Expr.__add__, [*ends, *terms]) * 0
     gx, gy = variable("grad[0]"), variable("grad[1]")
-    square = gx * gx + gy * gy + poison
+    square = gy * gy + (gx * gx + poison)
     calm = node("lt", square, 1e300 if dtype == torch.float64 else 1e74)
     if tolerance:
         limit = variable("tolerance[0]")
@@ -160,12 +166,13 @@ class LaneProgram:
         self._shared: dict[Expr, str] = {}
         self._prepared: dict[Expr, str] = {}
         self.phases = {
-            name: self._hoisted(rewritten(substituted(_inlined(phase, terrain), plain), _trimmed))
+            name: self._hoisted(rewritten(substituted(inlined(phase, terrain), plain), _trimmed))
             for name, phase in phases.items()
         }
         prepare = {name: n for n, name in self._prepared.items()}
         self.phases["prepare"] = self._hoisted(prepare, prepare=False)
         self.shared, self.prepared = tuple(self._shared.values()), tuple(prepare)
+        self.shared_expressions = tuple(self._shared)
         inputs = [n.value for n in ordered(self._shared) if n.op == "input"]
         self._slots = {
             x: k for k, x in enumerate(dict.fromkeys([*PER_STEP, *self.shared, *inputs]))

@@ -4,102 +4,130 @@ A block's frames stay in the first-level cache. There are two, which take turns,
 finite row is still there when a step fails. A lane that has stopped runs on unheeded.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..blocks import Floats
 from . import lane_loop
-from .expression import Expr, constant, node, ordered, substituted, variable
+from .expression import Expr, constant, node, ordered, variable
 from .lane_loop import BLOCK, FRAME_HEAD
 from .lanes import SUMMARY, LaneProgram, Tile
-from .native import INSTRUCTIONS, LIBM, Module, Printer
+from .native import DECLARATIONS, INSTRUCTIONS, LIBM, Module, Printer
 from .step import Phase
 
-_WIDTH = 8
-"""Two of AVX2's vectors, whose long roots and divisions then overlap."""
-_VECTOR = f"<{_WIDTH} x double>"
-_INSTRUCTIONS = {
-    op: text.replace("double", _VECTOR)
-    .replace("i1", f"<{_WIDTH} x i1>")
-    .replace(".f64", f".v{_WIDTH}f64")
-    .replace("true", "splat (i1 true)")
-    for op, text in INSTRUCTIONS.items()
-}
-_DECLARATIONS = [
-    *(f"declare {_VECTOR} @llvm.{x}.v{_WIDTH}f64({_VECTOR})" for x in ("fabs", "sqrt")),
-    *(
-        f"declare {_VECTOR} @llvm.{x}.v{_WIDTH}f64({_VECTOR}, {_VECTOR})"
-        for x in ("maximum", "minimum")
-    ),
-]
+_LAG = 2
+
+
+class Stage(NamedTuple):
+    """A phase, the output whose lanes it reports, and the entries it reads from the old frame."""
+
+    phase: Phase
+    flag: str = ""
+    old: Container[str] = ()
 
 
 class _LanePrinter(Printer):
-    """`i64 f(old, new, own, shared)`: the result has a bit for each lane whose `flag` is not 0."""
+    """`i64 f(old, new, own, shared)`: the result has a bit for each lane whose flag is not 0."""
 
-    def __init__(self, frame: Sequence[str], own: Sequence[str], shared: Sequence[str]) -> None:
+    def __init__(
+        self, width: int, frame: Sequence[str], own: Sequence[str], shared: Sequence[str]
+    ) -> None:
         super().__init__()
         self._frame, self._own, self._shared = frame, own, shared
+        self._width, self._vector = width, f"<{width} x double>"
+
+    def _widened(self, text: str) -> str:
+        """Scalar code as vector code."""
+        text = re.sub(r"\b(double|float|i1)\b", rf"<{self._width} x \1>", text)
+        return text.replace(".f64", f".v{self._width}f64").replace("true", "splat (i1 true)")
+
+    def declarations(self) -> list[str]:
+        return [self._widened(line) for line in DECLARATIONS if "@llvm." in line]
 
     def _place(self, name: str, frame: str, lane: str) -> str:
         base, rows = (frame, self._frame) if name in self._frame else ("%own", self._own)
-        return self.pointer(self.pointer(base, _VECTOR, lane), "double", rows.index(name) * BLOCK)
+        first = self.pointer(base, self._vector, lane)
+        return self.pointer(first, "double", rows.index(name) * BLOCK)
 
     def _input(self, name: str, frame: str, lane: str) -> str:
+        vector = self._vector
         if name not in self._shared:
-            return self.emit(f"load {_VECTOR}, ptr {self._place(name, frame, lane)}")
+            return self.emit(f"load {vector}, ptr {self._place(name, frame, lane)}")
         value = self.read("%shared", "double", self._shared.index(name))
-        first = self.emit(f"insertelement {_VECTOR} poison, double {value}, i32 0")
-        zeros = f"<{_WIDTH} x i32> zeroinitializer"
-        return self.emit(f"shufflevector {_VECTOR} {first}, {_VECTOR} poison, {zeros}")
+        first = self.emit(f"insertelement {vector} poison, double {value}, i32 0")
+        zeros = f"<{self._width} x i32> zeroinitializer"
+        return self.emit(f"shufflevector {vector} {first}, {vector} poison, {zeros}")
 
     def compute(self, n: Expr, args: Sequence[str]) -> str:
+        vector = self._vector
         if n.op == "constant":
             return f"splat (double {super().compute(n, args)})"
         if n.op == "single":
-            narrow = self.emit(f"fptrunc {_VECTOR} {args[0]} to <{_WIDTH} x float>")
-            return self.emit(f"fpext <{_WIDTH} x float> {narrow} to {_VECTOR}")
+            narrow = self.emit(self._widened("fptrunc double {} to float").format(*args))
+            return self.emit(self._widened("fpext float {} to double").format(narrow))
         if n.op not in (*LIBM, "pow"):
-            return self.emit(_INSTRUCTIONS[n.op].format(*args))
+            return self.emit(self._widened(INSTRUCTIONS[n.op]).format(*args))
         # One lane at a time, by the same functions as a single run, for the same bits.
         result = "poison"
-        for k in range(_WIDTH):
-            one = super().compute(
-                n, [self.emit(f"extractelement {_VECTOR} {x}, i32 {k}") for x in args]
-            )
-            result = self.emit(f"insertelement {_VECTOR} {result}, double {one}, i32 {k}")
+        for k in range(self._width):
+            own = [self.emit(f"extractelement {vector} {arg}, i32 {k}") for arg in args]
+            one = super().compute(n, own)
+            result = self.emit(f"insertelement {vector} {result}, double {one}, i32 {k}")
         return result
 
-    def function(self, name: str, phase: Phase, reads: str, flag: Expr | None = None) -> str:
-        outputs = {key: n for key, n in phase.items() if key != "alarm"}
-        self.lines += ["%found = alloca i64", "store i64 0, ptr %found"]
-        # A flag that is a choice between 0 and 1 needs only its condition.
-        calm = flag and (
-            flag.args[0]
-            if flag.op == "where" and flag.args[1] is constant(0)
-            else node("eq", flag, 0)
-        )
-        with self.loop("0", str(BLOCK // _WIDTH)) as lane:
-            names: dict[Expr, str] = {}
-            for n in ordered([*outputs.values(), *filter(None, [calm])]):
-                if n.op == "input":
-                    names[n] = self._input(n.value, reads, lane)
-                else:
-                    names[n] = self.compute(n, [names[arg] for arg in n.args])
-            for key, n in outputs.items():
-                self.lines.append(
-                    f"store {_VECTOR} {names[n]}, ptr {self._place(key, '%new', lane)}"
-                )
-            if calm:
-                bits = self.emit(f"bitcast <{_WIDTH} x i1> {names[calm]} to i{_WIDTH}")
-                place = self.pointer("%found", f"i{_WIDTH}", lane)
-                self.lines.append(
-                    f"store i{_WIDTH} {self.emit(f'xor i{_WIDTH} {bits}, -1')}, ptr {place}"
-                )
+    def _report(self, calm: str, lane: str) -> None:
+        word = f"i{self._width}"
+        bits = self.emit(f"bitcast <{self._width} x i1> {calm} to {word}")
+        wide = self.emit(f"zext {word} {self.emit(f'xor {word} {bits}, -1')} to i64")
+        placed = self.emit(f"shl i64 {wide}, {self.emit(f'mul i64 {lane}, {self._width}')}")
+        found = self.emit(f"or i64 {self.emit('load i64, ptr %found')}, {placed}")
+        self.lines.append(f"store i64 {found}, ptr %found")
+
+    def _apply(self, stage: Stage, lane: str) -> None:
+        """One stage on the vector numbered `lane`."""
+        outputs = {key: n for key, n in stage.phase.items() if key != "alarm"}
+        flag, names = stage.phase.get(stage.flag), dict[Expr, str]()
+        calm, exact = [_is_zero(flag)] if flag else [], set(ordered(outputs.values()))
+        for n in ordered([*outputs.values(), *calm]):
+            if n.op == "input":
+                names[n] = self._input(n.value, "%old" if n.value in stage.old else "%new", lane)
+            elif n.op in ("add", "mul") and n not in exact:  # An alarm may round as it likes.
+                a, b = (names[arg] for arg in n.args)
+                names[n] = self.emit(f"f{n.op} contract {self._vector} {a}, {b}")
+            else:
+                names[n] = self.compute(n, [names[arg] for arg in n.args])
+        for key, n in outputs.items():
+            # Unless volatile, a choice between a new value and the old becomes a slow masked store.
+            place = self._place(key, "%new", lane)
+            self.lines.append(f"store volatile {self._vector} {names[n]}, ptr {place}")
+        for n in calm:
+            self._report(names[n], lane)
+
+    def function(self, name: str, first: Stage, second: Stage | None = None) -> str:
+        """A `second` stage trails the first by a few vectors. The two are then independent, so
+        the processor evaluates the surface while it waits for the rule's roots and divisions."""
+        self.lines = ["%found = alloca i64", "store i64 0, ptr %found"]
+        count = BLOCK // self._width
+        with self.loop("0", str(_LAG if second else count)) as lane:
+            self._apply(first, lane)
+        if second:
+            with self.loop(str(_LAG), str(count)) as lane:
+                self._apply(first, lane)
+                self._apply(second, self.emit(f"sub i64 {lane}, {_LAG}"))
+            with self.loop(str(count - _LAG), str(count)) as lane:
+                self._apply(second, lane)
         self.lines.append(f"ret i64 {self.emit('load i64, ptr %found')}")
         arguments = ", ".join(f"ptr noalias %{x}" for x in ("old", "new", "own", "shared"))
         return "\n".join([f"define i64 @{name}({arguments}) nounwind {{", *self.lines, "}"])
+
+
+def _is_zero(flag: Expr) -> Expr:
+    """A choice between 0 and 1 needs only its condition."""
+    chosen = flag.op == "where" and flag.args[1:] == (constant(0), constant(1))
+    return flag.args[0] if chosen else node("eq", flag, 0)
 
 
 class LaneKernel:
@@ -110,26 +138,23 @@ class LaneKernel:
         self._frame = list(dict.fromkeys([*FRAME_HEAD, *program.frame]))
         self._own = ["verdict", *program.by_lane, *program.gathered, *program.prepared]
         # Every entry has to reach the other frame, changed or not.
-        propose = {name: variable(name) for name in program.frame} | phases["propose"]
-        functions: dict[str, tuple[Phase, str, Expr | None]] = {
-            "prepare": (phases["prepare"], "%new", None),
-            "start": (phases["start"], "%new", phases["start"]["alarm"]),
-            "judge": (phases["judge"], "%new", None),
+        later = () if program.searches else phases["close"].keys() - phases["propose"].keys()
+        propose = {name: variable(name) for name in program.frame if name not in later}
+        rule = Stage(propose | phases["propose"], old=program.frame)
+        close = Stage(phases["close"], "alarm", later)
+        functions: dict[str, tuple[Stage, ...]] = {
+            "prepare": (Stage(phases["prepare"]),),
+            "start": (Stage(phases["start"]),),
+            "propose": (rule, close),
+            "judge": (Stage(phases["judge"]),),
         }
         if program.searches:
-            functions |= {
-                "propose": (propose, "%old", None),
-                "trial": (phases["trial"], "%new", phases["trial"]["searching[0]"]),
-                "close": (phases["close"], "%new", phases["close"]["alarm"]),
-            }
-        else:
-            whole = propose | substituted(phases["close"], propose)
-            functions["propose"] = (whole, "%old", whole["alarm"])
-        text = (
-            _LanePrinter(self._frame, self._own, program.shared).function(name, *function)
-            for name, function in functions.items()
-        )
-        self._module = Module("\n".join([*_DECLARATIONS, *text]), functions)
+            trial = Stage(phases["trial"], "searching[0]")
+            functions |= {"propose": (rule,), "trial": (trial,), "close": (close,)}
+        # A search's direction is one long chain, so several vectors go through it side by side.
+        printer = _LanePrinter(8 if program.searches else 4, self._frame, self._own, program.shared)
+        text = (printer.function(name, *stages) for name, stages in functions.items())
+        self._module = Module("\n".join([*printer.declarations(), *text]), functions)
 
     def run(self, tile: Tile) -> Floats:
         """The `SUMMARY`, with a column for each lane."""

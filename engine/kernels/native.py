@@ -40,7 +40,7 @@ INSTRUCTIONS = {
     "where": "select i1 {0}, double {1}, double {2}",
 }
 _PURE = "memory(none) nounwind willreturn speculatable nobuiltin"
-_DECLARATIONS = [
+DECLARATIONS = [
     *(f"declare double @{name}(double) {_PURE}" for name in LIBM),
     f"declare double @pow(double, double) {_PURE}",
     *(f"declare double @llvm.{name}.f64(double)" for name in ("fabs", "sqrt")),
@@ -159,7 +159,7 @@ class Module:
                 jit=True,
             )
             context = llvm.create_context()
-            module = llvm.parse_assembly("\n".join([*_DECLARATIONS, text]), context)
+            module = llvm.parse_assembly("\n".join([*DECLARATIONS, text]), context)
             if vectorise:
                 module.triple, module.data_layout = machine.triple, str(machine.target_data)
                 options = llvm.create_pipeline_tuning_options(speed_level=2)

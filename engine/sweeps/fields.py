@@ -1,6 +1,7 @@
 """The numeric settings that an axis can vary: finding them by name, and setting them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from ..optimizers import Optimizer
@@ -77,6 +78,7 @@ def sweepable(optimizer: Optimizer, run: Spec) -> list[dict[str, Any]]:
     return described
 
 
+@lru_cache(maxsize=256)
 def find(names: str, optimizer: Optimizer, problem: Problem) -> Field:
     """The first of `names`, which `|` separates, that this run has. Raises `ValueError`."""
     known = fields_of(optimizer, problem)
