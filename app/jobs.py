@@ -61,8 +61,8 @@ class Jobs:
 
     async def drop_drafts(self, replaced: str) -> None:
         """Delete the draft that a new one replaces, and the oldest if there are too many."""
-        for job_id in await asyncio.to_thread(self._store.spent_drafts, replaced):
-            await self.delete(job_id)
+        for job_id in await asyncio.to_thread(self._store.drop_drafts, replaced):
+            self._follow(job_id)
 
     async def move(
         self, run_id: str, old: Sequence[RunStatus], new: RunStatus, error: str | None = None
@@ -133,6 +133,7 @@ class Jobs:
             await asyncio.to_thread(self._store.add_cells, sweep.id, piece)
             self._follow(sweep.id)
 
+        await self.move(sweep.id, ["queued"], "running")
         await spread(
             self._workers, spec, missing, take, lambda: self._store.status(sweep.id) in ACTIVE
         )

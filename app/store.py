@@ -207,10 +207,17 @@ class Store:
         with self._transaction() as db:
             db.execute("UPDATE runs SET draft = 0 WHERE id = ?", (run_id,))
 
-    def spent_drafts(self, replaced: str) -> list[str]:
-        """The drafts to delete: the oldest, where there are too many, and `replaced`."""
-        drafts = self._query("SELECT id FROM runs WHERE draft = 1 ORDER BY number DESC")
-        return [x for age, [x] in enumerate(drafts) if age >= _MAX_DRAFTS or x == replaced]
+    def drop_drafts(self, replaced: str) -> list[str]:
+        """Delete the oldest drafts, where there are too many, and `replaced` if it is one."""
+        with self._transaction() as db:
+            drafts = db.execute(
+                "SELECT id FROM runs WHERE draft = 1 ORDER BY number DESC"
+            ).fetchall()
+            spent = [
+                row for age, row in enumerate(drafts) if age >= _MAX_DRAFTS or row[0] == replaced
+            ]
+            db.executemany("DELETE FROM runs WHERE id = ?", spent)
+        return [job_id for [job_id] in spent]
 
     def uses(self, dataset: str) -> bool:
         """Whether a run or sweep other than a draft trains on `dataset`."""

@@ -13,6 +13,8 @@ from ..engine.sweeps.grid import STATUSES, Grid
 from ..engine.sweeps.library import headings
 from .writing import CSV_ROWS, csv_cell, csv_numbers, to_json
 
+_JSON_NUMBERS = 2**15
+
 
 class Swept(NamedTuple):
     spec: SweepSpec
@@ -21,19 +23,36 @@ class Swept(NamedTuple):
     paths: Sequence[Path | None]
 
 
-def nested(grid: Grid) -> dict[str, Any]:
-    """The arrays as the API has them, ready for `to_json`."""
-    arrays = grid.arrays()
-    reached = arrays["steps_to_target"]
-    whole = np.nan_to_num(reached).astype(np.int64).astype(object)
-    whole[np.isnan(reached)] = None
-    return arrays | {"status": arrays["status"].tolist(), "steps_to_target": whole.tolist()}
+def _members(fields: dict[str, Any]) -> bytes:
+    """A JSON object, still open."""
+    return to_json(fields)[:-1]
+
+
+def json_with_grids(whole: dict[str, Any], grids: Sequence[Grid]) -> Iterator[bytes]:
+    """`whole`, with a grid's arrays in each of its `results`, some rows at a time."""
+    yield _members({key: value for key, value in whole.items() if key != "results"})
+    for k, (result, grid) in enumerate(zip(whole["results"], grids, strict=True)):
+        yield (b"," if k else b',"results":[') + _members(result)
+        for name, array in grid.arrays().items():
+            yield b',"%s":[' % name.encode()
+            size = max(_JSON_NUMBERS // array[0].size, 1)
+            for first in range(0, len(array), size):
+                rows: Any = array[first : first + size]
+                if name == "steps_to_target":
+                    rows = np.where(np.isnan(rows), None, np.nan_to_num(rows).astype(int))
+                rows = rows.tolist() if rows.dtype.kind in "UO" else rows
+                yield b"," * bool(first) + to_json(rows)[1:-1]
+            yield b"]"
+        yield b"}"
+    yield b"]}"
 
 
 def _json(swept: Swept) -> Iterator[bytes]:
-    parts = zip(headings(swept.spec), swept.paths, swept.grids, strict=True)
-    results = [heading | {"path": path} | nested(grid) for heading, path, grid in parts]
-    yield to_json({"spec": swept.spec.model_dump(), "device": swept.device, "results": results})
+    parts = zip(headings(swept.spec), swept.paths, strict=True)
+    whole = {"spec": swept.spec.model_dump(), "device": swept.device}
+    return json_with_grids(
+        whole | {"results": [x | {"path": path} for x, path in parts]}, swept.grids
+    )
 
 
 def _csv(swept: Swept) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from .runner import Arrays
 from .spec import Spec
 from .stepper import Verdict
 
-Path = Literal["fused", "eager", "graph"]
+Path = Literal["fused", "eager", "graph", "triton"]
 
 
 class Budget(NamedTuple):
@@ -68,12 +68,12 @@ class Checkpoint:
         Raises `DeviceError` if the device is not there.
         """
         choice, count = auto if spec.device == "auto" else spec.device, len(spec.optimizers)
+        path: Path | None = "eager" if eager else None
         if isinstance(spec.problem, Network):
             device = job_device(choice, large=worth_a_gpu(step_work(spec.problem, count)))
-            return cls(device, (Racer(path="eager" if eager else None),) * count)
+            return cls(device, (Racer(path=path),) * count)
         device = job_device(choice, large=False)
         loss, grad_norm = spec.surface.at_start(spec.torch_dtype)
-        path: Path | None = "eager" if eager or device != "cpu" else None
         return cls(device, (Racer(loss, loss, grad_norm, spec.surface.start, path=path),) * count)
 
     @property

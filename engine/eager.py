@@ -5,7 +5,6 @@ from torch import Tensor
 
 from .blocks import Floats
 from .problems.terrain import TorchSurface
-from .rows import LR
 from .runner import Arrays, Runner
 from .stepper import Frame, Stepper, Verdict
 
@@ -61,8 +60,4 @@ class EagerRunner(Runner):
             seen.append(torch.cat([now["loss"], now["verdict"], now["grad_norm"], now["w"]], dim=1))
             if n % self.stride == self.stride - 1 and now["verdict"].item():
                 break
-        table = torch.cat(seen).double().cpu().numpy()
-        count = int((table[:, LR] == Verdict.GOING).sum()) + int(table[-1, LR] == Verdict.CONVERGED)
-        rows[:count] = table[:count]
-        rows[:count, LR] = rates[1 : count + 1]
-        return count, _at_rest(now)
+        return self.fill(rows, torch.cat(seen).double().cpu().numpy(), rates), _at_rest(now)

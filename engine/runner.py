@@ -1,4 +1,4 @@
-"""What the eager and the fused path have in common: one optimizer, some steps at a time."""
+"""What the paths on a surface have in common: one optimizer, some steps at a time."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -7,7 +7,9 @@ import torch
 
 from .blocks import Floats
 from .optimizers import Optimizer
+from .rows import LR
 from .spec import Spec
+from .stepper import Verdict
 
 Arrays = dict[str, Floats]
 """A frame at rest. A surface's float32 values are held exactly, as float64."""
@@ -41,3 +43,11 @@ class Runner(ABC):
         Each update that stays finite fills one of `rows`, which has the following rate. Returns
         their number, and the frame afterwards.
         """
+
+    @staticmethod
+    def fill(rows: Floats, table: Floats, rates: Floats) -> int:
+        """Fill `rows` from a `table` that has verdicts in place of rates. Returns how many."""
+        count = int((table[:, LR] == Verdict.GOING).sum()) + int(table[-1, LR] == Verdict.CONVERGED)
+        rows[:count] = table[:count]
+        rows[:count, LR] = rates[1 : count + 1]
+        return count

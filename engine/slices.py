@@ -13,6 +13,8 @@ import numpy as np
 from .blocks import Floats
 from .checkpoint import Budget, Checkpoint, Path, Racer
 from .eager import EagerRunner
+from .kernels.cuda import jit
+from .kernels.cuda.single import TritonRunner, probe_single
 from .kernels.fused import FusedRunner, rule_kernel
 from .kernels.trace import Untraceable
 from .networks.training import train
@@ -25,7 +27,11 @@ from .spec import Spec
 from .stepper import Verdict
 from .timeline import Timeline
 
-_RUNNERS: dict[Path, type[Runner]] = {"fused": FusedRunner, "eager": EagerRunner}
+_RUNNERS: dict[Path, type[Runner]] = {
+    "fused": FusedRunner,
+    "eager": EagerRunner,
+    "triton": TritonRunner,
+}
 
 
 Noise = Callable[[int, int], Floats | None]
@@ -38,6 +44,8 @@ class _Lane:
         self._spec, self._timeline, self._device = spec, timeline, device
         self.racer = racer
         self.path = racer.path or self._best_path()
+        if racer.path == "triton" and not racer.ended(spec):  # This process may not have Triton.
+            self.path = self._best_path()
         self._first = racer.steps + 1 if racer.frame else 0
         self._rows = np.empty((0, WIDTH))
         self._runner: Runner | None = None
@@ -51,12 +59,22 @@ class _Lane:
         return Batch(optimizer, self._first, self._rows[: self.racer.steps + 1 - self._first])
 
     def _best_path(self) -> Path:
+        spec = self._spec
         try:
-            for optimizer in self._timeline.segments:
-                rule_kernel(optimizer, self._spec.torch_dtype)
+            if not jit.serves(self._device):
+                for optimizer in self._timeline.segments:
+                    rule_kernel(optimizer, spec.torch_dtype)
+                return "fused"
+            for optimizer in {x.structure(): x for x in self._timeline.segments}.values():
+                runner = TritonRunner(spec, optimizer, self._device)
+                probe_single(optimizer, spec.torch_dtype, self._device)
+                runner.start(np.array([spec.surface.start]))  # So that it is known to compile.
+            return "triton"
+        except jit.NoTriton as error:
+            jit.warn("A run on a surface", str(error))
         except Untraceable:
-            return "eager"
-        return "fused"
+            pass
+        return "eager"
 
     def _runner_for(self, optimizer: Optimizer) -> Runner:
         if self._runner is None or self._runner.optimizer is not optimizer:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from .component import ByType
 from .devices import DeviceChoice
-from .networks.plan import Plan, plan, state_bytes
+from .networks.plan import Plan, core_seconds, pass_bytes, plan, state_bytes
 from .optimizers import Optimizer
 from .optimizers.adam import Adam
 from .problems import Network, Problem, Surface
@@ -26,6 +26,9 @@ MAX_ROWS = 20_000_000
 """Steps times optimizers on a surface; stored, that is 800 MB. Wider rows must be fewer."""
 MAX_STATE = 2**29
 """Bytes of a network's weights, gradients and optimizer state, over all optimizers and seeds."""
+MAX_PASS = 2**31
+MAX_STEP_SECONDS = 120
+"""By the estimate for one core. A step cannot be cut short, so it holds its worker."""
 MAX_CHANGES = 1000
 
 
@@ -114,6 +117,7 @@ class Spec(Versioned):
         timelines = self.timelines()
         if isinstance(self.problem, Network):
             self._check_size(timelines)
+            self._check_step()
         elif fault := self.surface.start_fault(self.torch_dtype):
             raise refusal(("problem", "start"), fault)
         return self
@@ -143,6 +147,18 @@ class Spec(Versioned):
                 f"{size / 2**20:,.0f} MiB of weights, gradients and state; the limit is "
                 f"{MAX_STATE // 2**20} MiB.",
             )
+
+    def _check_step(self) -> None:
+        memory = pass_bytes(self.network, len(self.optimizers), self.torch_dtype)
+        seconds = core_seconds(self.network, self.optimizers, 1)
+        if memory > MAX_PASS:
+            size = f"needs about {memory / 2**30:,.1f} GiB; the limit is {MAX_PASS // 2**30} GiB"
+        elif seconds > MAX_STEP_SECONDS:
+            size = f"takes about {seconds:,.0f} s of one core; the limit is {MAX_STEP_SECONDS} s"
+        else:
+            return
+        message = f"One step {size}. Use a smaller batch or model, or fewer optimizers or seeds."
+        raise refusal(("problem", "batch_size"), message)
 
     @property
     def surface(self) -> Surface:

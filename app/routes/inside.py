@@ -25,6 +25,7 @@ Step = Annotated[int, Query(ge=0, lt=2**53)]
 Index = Annotated[int, Query(ge=0)]
 
 _PATH_POINTS = 48
+_PATH_NUMBERS = 2**25
 _CALL_WORK = 4 * 10**9
 """Multiplications in one turn at a worker: a few tenths of a second."""
 _LIGHT_WORK = 2 * 10**8
@@ -119,10 +120,12 @@ async def get_sharpness(run: Inside, step: Step) -> Response:
 def _paths(run: _Inside) -> tuple[dict[int, list[int]], dict[int, landscape.Weights]]:
     """Each optimizer's steps and weights at some keyframes: more of the early, which move most."""
     steps, weights, store = {}, {}, run.services.store
+    fitting = _PATH_NUMBERS // (run.shape.architecture.layout.size * len(run.results))
+    points = min(max(fitting, 3), _PATH_POINTS)
     for k in run.steps(0):
         stored = store.keyframe_steps(run.id, k)
-        if len(stored) > _PATH_POINTS:
-            picked = np.linspace(0, 1, _PATH_POINTS) ** 1.5 * (len(stored) - 1)
+        if len(stored) > points:
+            picked = np.linspace(0, 1, points) ** 1.5 * (len(stored) - 1)
             stored = [stored[index] for index in np.unique(picked.round().astype(int))]
         if found := list(filter(None, map(partial(store.keyframe, run.id, k), stored))):
             steps[k], weights[k] = [x.step for x in found], np.stack([x.w for x in found])

@@ -60,7 +60,7 @@ class _Session:
     async def _advance(self, spec: Spec, checkpoint: Checkpoint) -> tuple[list[Batch], Checkpoint]:
         # Fused kernels release the GIL and finish before a worker would have read the request.
         fused = all(racer.path != "eager" for racer in checkpoint.racers)
-        here = fused and isinstance(spec.problem, Surface)
+        here = fused and checkpoint.device == "cpu" and isinstance(spec.problem, Surface)
         return await self._services.compute(advance, spec, checkpoint, _BUDGET, here=here)
 
     async def _race(self, request: int, spec: Spec, checkpoint: Checkpoint) -> None:

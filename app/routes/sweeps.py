@@ -15,7 +15,7 @@ from ...engine.sweeps.fields import sweepable
 from ...engine.sweeps.library import new_grids
 from ..records import ACTIVE, Sweep
 from ..services import Services, Using
-from ..sweep_files import FORMATS, Swept, nested
+from ..sweep_files import FORMATS, Swept, json_with_grids
 from .http import api_router, json_response
 from .steering import Limit, Offset, Wait, ended, steer
 from .steps import From
@@ -47,11 +47,10 @@ def _swept(services: Services, sweep: Sweep) -> Swept:
 
 
 def _answer(services: Services, sweep: Sweep, status: int, *, cells: bool) -> Response:
-    answer = sweep.model_dump()
-    if cells:
-        for result, grid in zip(answer["results"], _swept(services, sweep).grids, strict=True):
-            result |= nested(grid)
-    return json_response(answer, status)
+    if not cells:
+        return json_response(sweep.model_dump(), status)
+    parts = json_with_grids(sweep.model_dump(), _swept(services, sweep).grids)
+    return StreamingResponse(parts, status, media_type="application/json")
 
 
 async def _submit(body: object, services: Services, *, draft: bool) -> Sweep:

@@ -108,9 +108,18 @@ def _trimmed(n: Expr) -> Expr:
             b.value in ("w[0]", "w[1]", "normal[0]", "normal[1]")
         ):
             return _ZERO  # These are finite in every lane that is still going.
-        case "add" | "mul", [a, b] if id(a) > id(b):  # So that ab and ba are one node.
-            return node(n.op, b, a)
     return n
+
+
+def _simplified(phase: Phase) -> Phase:
+    """`_trimmed` throughout, and with one node for ab and ba."""
+    first: dict[tuple[str, frozenset[Expr]], Expr] = {}
+
+    def simplify(n: Expr) -> Expr:
+        n = _trimmed(n)
+        return first.setdefault((n.op, frozenset(n.args)), n) if n.op in ("add", "mul") else n
+
+    return rewritten(phase, simplify)
 
 
 def inlined(phase: Phase, terrain: Terrain) -> Phase:
@@ -166,7 +175,7 @@ class LaneProgram:
         self._shared: dict[Expr, str] = {}
         self._prepared: dict[Expr, str] = {}
         self.phases = {
-            name: self._hoisted(rewritten(substituted(inlined(phase, terrain), plain), _trimmed))
+            name: self._hoisted(_simplified(substituted(inlined(phase, terrain), plain)))
             for name, phase in phases.items()
         }
         prepare = {name: n for n, name in self._prepared.items()}

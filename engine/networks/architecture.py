@@ -132,7 +132,7 @@ class Architecture:
             x = for_lanes(x, lanes).mT
         for index, (weight, bias) in enumerate(layers[len(self.channels) :]):
             x = activate(x) if index else x
-            x = torch.bmm(weight, x) if bias is None else torch.baddbmm(bias, weight, x)
+            x = _dense(weight, bias, x)
         return x
 
     def _convolve(
@@ -153,6 +153,14 @@ class Architecture:
             x = x.contiguous(memory_format=torch.channels_last)
             x = torch.max_pool2d(_ACTIVATIONS[self.activation].forward(x), 2)
         return x.reshape(len(x), lanes, -1).permute(1, 2, 0)
+
+
+def _dense(weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+    if 1 not in weight.shape[1:]:
+        return torch.bmm(weight, x) if bias is None else torch.baddbmm(bias, weight, x)
+    # For a row or a column, BLAS rounds one lane differently from several.
+    x = weight * x if weight.shape[2] == 1 else (weight.mT * x).sum(dim=1, keepdim=True)
+    return x if bias is None else x + bias
 
 
 def for_lanes(x: Tensor, lanes: int) -> Tensor:

@@ -1,7 +1,5 @@
 """Which examples each update gets: a function of the seed and the step alone."""
 
-from functools import lru_cache
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +17,7 @@ class Batches:
         self._per_epoch, self._shuffle = network.steps_per_epoch, network.shuffle
         self._device = device
         self._seeds = range(seed, seed + network.seeds)
-        self._epoch = lru_cache(maxsize=1)(self._order)
+        self._latest: tuple[int, Tensor] | None = None
 
     def _order(self, epoch: int) -> Tensor:
         if self._shuffle:
@@ -33,5 +31,7 @@ class Batches:
         if self._per_epoch == 1:
             return None
         epoch, index = divmod(step, self._per_epoch)
-        first = index * self._size
-        return self._epoch(epoch if self._shuffle else 0)[:, first : first + self._size]
+        epoch, first = epoch if self._shuffle else 0, index * self._size
+        if self._latest is None or self._latest[0] != epoch:
+            self._latest = epoch, self._order(epoch)
+        return self._latest[1][:, first : first + self._size]

@@ -1,7 +1,8 @@
-"""Steps on CUDA, recorded once and then replayed with a single launch."""
+"""Steps on CUDA, recorded once a slice and then replayed with a single launch."""
 
 import logging
 from collections.abc import Callable, Hashable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -13,8 +14,13 @@ _WARM_UPS = 2
 log = logging.getLogger("optiplay")
 
 
+@cache
+def _side_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
 def _warm_up(work: Work) -> Tensor:
-    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    side = _side_stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         result = work()

@@ -12,8 +12,11 @@ from ..data import Recipe, Scaling, load
 from ..problems.network import Network
 from .architecture import for_lanes
 
-_PIECE = {"cpu": 2**21, "cuda": 2**27}
-"""Activations in one pass. More examples than that are taken a piece at a time."""
+_PIECE = {"cpu": 2**21, "cuda": 2**26}
+"""One optimizer's activations in a pass. More examples than that are taken a piece at a time."""
+_VECTOR = 32 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 16
+"""The elements that torch's CPU loops take at once. Any left over are rounded differently."""
+LEAST_PIECE = 32
 
 
 class Examples(NamedTuple):
@@ -45,14 +48,19 @@ def _resident(recipe: Recipe, dtype: torch.dtype, device: str) -> Data:
 
 
 class Net:
-    """Parameters are `(lanes, n)`, and lane i reads the examples of seed i % seeds."""
+    """Parameters are `(lanes, n)`, and lane i reads the examples of seed i % seeds.
+
+    A lane's bits must not depend on its place among the others, since training amplifies them. So
+    a pass copies each lane's weights to an aligned row, and pads the examples to whole vectors.
+    """
 
     def __init__(self, network: Network, dtype: torch.dtype, device: str = "cpu") -> None:
         self.shape, self.dtype, self.device = network.shape, dtype, device
         self.architecture = self.shape.architecture
         self.layout = self.architecture.layout
         self.data = _resident(network.recipe, dtype, device)
-        self._room = _PIECE.get(device, _PIECE["cpu"]) // self.architecture.activations
+        self._room = _PIECE[device] // (self.architecture.activations * network.seeds)
+        self._aligned: dict[int, tuple[Tensor, list[Tensor]]] = {}
 
     def batch(self, indices: Tensor | None) -> Examples:
         """The training examples at `indices`, which is `(seeds, examples)`, or else all."""
@@ -62,11 +70,27 @@ class Net:
         rows = x[0].index_select(0, indices.flatten())
         return Examples(rows.view(*indices.shape, -1), y.take(indices))
 
-    def _pieces(self, examples: Examples, lanes: int) -> Sequence[Examples]:
-        count, size = examples.y.shape[1], max(self._room // lanes, 32)
-        if count <= size:
-            return [examples]
-        return [examples.between(first, first + size) for first in range(0, count, size)]
+    def _pieces(self, examples: Examples, copies: int = 1) -> Iterator[tuple[Examples, int]]:
+        """Each piece, padded with its last example, and how many of its examples are real."""
+        total, size = examples.y.shape[1], max(self._room // copies // LEAST_PIECE, 1) * LEAST_PIECE
+        for first in range(0, total, size):
+            piece = examples if total <= size else examples.between(first, first + size)
+            count = min(size, total - first)
+            if self.device == "cpu" and count % _VECTOR:
+                places = torch.arange(count - count % -_VECTOR).clamp_(max=count - 1)
+                piece = Examples(*(part.index_select(1, places) for part in piece))
+            yield piece, count
+
+    def _leaves(self, w: Tensor) -> list[Tensor]:
+        """The parameter tensors of a copy of `w`, which the next call overwrites."""
+        lanes, size = w.shape
+        if lanes not in self._aligned:
+            rows = w.new_empty((lanes, size - size % -_VECTOR))[:, :size]
+            views = self.architecture.tensors(rows)
+            self._aligned[lanes] = rows, [view.detach().requires_grad_() for view in views]
+        rows, leaves = self._aligned[lanes]
+        rows.copy_(w)
+        return leaves
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         """Each example's loss, `(lanes, examples)`."""
@@ -83,22 +107,19 @@ class Net:
         squares = (outputs - for_lanes(target, len(outputs))).square()
         return squares.mean(dim=1) if kind == "mse" else squares.sum(dim=1) / 2
 
-    def _share(self, tensors: Sequence[Tensor], piece: Examples, whole: Examples) -> Tensor:
-        """What `piece` adds to each lane's mean loss over `whole`."""
+    def _total(self, tensors: Sequence[Tensor], piece: Examples, count: int) -> Tensor:
+        """Each lane's loss, summed over the real examples of a piece."""
         losses = self.losses(self.architecture.forward(tensors, piece.x), piece.y)
-        return losses.mean(dim=1) if piece is whole else losses.sum(dim=1) / whole.y.shape[1]
-
-    def leaves(self, w: Tensor) -> list[Tensor]:
-        """Views of `w` to differentiate by. They follow changes made to it in place."""
-        return [view.detach().requires_grad_() for view in self.architecture.tensors(w)]
+        return (losses if count == losses.shape[1] else losses[:, :count]).sum(dim=1)
 
     @torch.enable_grad()
-    def backward(self, leaves: Sequence[Tensor], examples: Examples, gradient: Tensor) -> Tensor:
+    def backward(self, w: Tensor, examples: Examples, gradient: Tensor) -> Tensor:
         """Fill `gradient`, and return the mean loss as a column."""
         total: Tensor | None = None
-        for piece in self._pieces(examples, len(gradient)):
-            loss = self._share(leaves, piece, examples)
-            parts = torch.autograd.grad(loss, leaves, torch.ones_like(loss))
+        leaves, size = self._leaves(w), examples.y.shape[1]
+        for piece, count in self._pieces(examples):
+            loss = self._total(leaves, piece, count)
+            parts = torch.autograd.grad(loss, leaves, torch.full_like(loss, 1 / size))
             flat = [part.flatten(1) for part in parts]
             if total is None:
                 total = loss.detach()
@@ -107,14 +128,15 @@ class Net:
                 total = total + loss.detach()
                 gradient += torch.cat(flat, dim=1)
         assert total is not None
-        return total[:, None]
+        return total[:, None] / size
 
     def slopes(self, w: Tensor, examples: Examples) -> Iterator[Callable[[Tensor], Tensor]]:
         """Functions of v, one for each piece of `examples`, that add up to the Hessian times v."""
-        for piece in self._pieces(examples, len(w)):
+        for piece, count in self._pieces(examples, len(w)):
             with torch.enable_grad():
                 leaf = w.detach().requires_grad_()
-                loss = self._share(self.architecture.tensors(leaf), piece, examples).sum()
+                loss = self._total(self.architecture.tensors(leaf), piece, count).sum()
+                loss = loss / examples.y.shape[1]
                 [gradient] = torch.autograd.grad(loss, leaf, create_graph=True)
 
             def times(v: Tensor, gradient: Tensor = gradient, leaf: Tensor = leaf) -> Tensor:
@@ -128,11 +150,12 @@ class Net:
         rows = self.slopes(w.repeat(len(w), 1), examples)
         return sum((times(identity) for times in rows), torch.zeros_like(identity))
 
+    @torch.no_grad()
     def predict(self, w: Tensor, examples: Examples) -> Tensor:
         """The outputs, `(lanes, outputs, examples)`."""
-        tensors = self.architecture.tensors(w)
-        pieces = self._pieces(examples, len(w))
-        return torch.cat([self.architecture.forward(tensors, piece.x) for piece in pieces], dim=2)
+        tensors, forward = self._leaves(w), self.architecture.forward
+        pieces = self._pieces(examples)
+        return torch.cat([forward(tensors, piece.x)[..., :count] for piece, count in pieces], dim=2)
 
     def class_scores(self, outputs: Tensor) -> Tensor:
         """A classifier's outputs with a row for each class, also where one logit serves two."""
@@ -140,37 +163,43 @@ class Net:
             return outputs
         return torch.cat([torch.zeros_like(outputs), outputs], dim=1)
 
-    def tally(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Each lane's total loss and number of right classes (NaN in regression), `(lanes, 2)`."""
-        loss = self.losses(outputs, y).sum(dim=1, dtype=torch.float64)
+    def tally(self, outputs: Tensor, y: Tensor, count: int | None = None) -> Tensor:
+        """Each lane's total loss and number of right classes (NaN in regression) in the first
+        `count` examples, `(lanes, 2)`."""
+        loss = self.losses(outputs, y)[:, :count].sum(dim=1, dtype=torch.float64)
         right = torch.full_like(loss, torch.nan)
         if self.shape.source.classes:
-            right = (self.class_scores(outputs).max(dim=1).indices == y).sum(dim=1).double()
+            right = (
+                (self.class_scores(outputs).max(dim=1).indices == y)[:, :count].sum(dim=1).double()
+            )
         return torch.stack([loss, right], dim=1)
 
+    @torch.no_grad()
     def score(self, w: Tensor, examples: Examples) -> Tensor:
         """Each lane's mean loss and accuracy, `(lanes, 2)`; NaN where there is no such thing."""
-        tensors = self.architecture.tensors(w)
+        tensors = self._leaves(w)
         sums = torch.zeros((len(w), 2), dtype=torch.float64, device=w.device)
-        for x, y in self._pieces(examples, len(w)) if examples.y.numel() else ():
-            sums += self.tally(self.architecture.forward(tensors, x), y)
+        for (x, y), count in self._pieces(examples):
+            sums += self.tally(self.architecture.forward(tensors, x), y, count)
         return sums / examples.y.shape[1]
 
 
 class OnBatch:
     """A `Net` on the current minibatch, as the `Objective` of one optimizer's lanes."""
 
-    def __init__(self, net: Net, current: Callable[[], Examples]) -> None:
-        self._net, self._current, self.layout = net, current, net.layout
+    def __init__(self, net: Net) -> None:
+        self._net, self.layout = net, net.layout
+        self.indices: Tensor | None = None
+        """The minibatch, as `Net.batch` takes it."""
         self.evaluations = 0
         """How many gradients the rule has asked for. A Hessian counts as one for each row."""
 
     def evaluate(self, w: Tensor) -> tuple[Tensor, Tensor]:
         self.evaluations += 1
         gradient = torch.empty_like(w)
-        return self._net.backward(self._net.leaves(w), self._current(), gradient), gradient
+        return self._net.backward(w, self._net.batch(self.indices), gradient), gradient
 
     def hessian(self, w: Tensor) -> Tensor:
         self.evaluations += w.shape[1]
-        x, y = (for_lanes(part, len(w))[:, None] for part in self._current())
+        x, y = (for_lanes(part, len(w))[:, None] for part in self._net.batch(self.indices))
         return torch.stack([self._net.hessian(w[i], Examples(x[i], y[i])) for i in range(len(w))])

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from ..optimizers import LineSearch, Optimizer
 from ..problems.network import Loss, Network
 from ..rows import MAX_WHOLE, RowFormat
+from .net import LEAST_PIECE
 
 _KEYFRAME_BYTES = 2**27
 
@@ -50,13 +51,18 @@ class Plan(BaseModel):
         return RowFormat(params, len(self.layers), self.seeds, bool(self.classes))
 
 
+def _validate_every(network: Network, steps: int) -> int:
+    # About a hundred scores, or as few as ten where more would take over a sixth of the time.
+    affordable = min(2 * network.shape.validation / network.shape.batch_size, steps / 10)
+    return network.validate_every or math.ceil(max(steps / 100, affordable))
+
+
 def plan(network: Network, steps: int, optimizers: int) -> Plan:
     """The plan of `optimizers` training for `steps`."""
     source, architecture, loss, train, validation, test, batch_size = network.shape
     parameters = architecture.layout.size
-    # About a hundred scores, or as few as ten where more would take over a sixth of the time.
-    affordable = min(2 * validation / batch_size, steps / 10)
-    keyframes = min(max(_KEYFRAME_BYTES // (8 * parameters * optimizers), 12), 200)
+    fitting = _KEYFRAME_BYTES // (8 * parameters * optimizers)
+    keyframes = min(max(fitting, 12 if fitting >= 3 else 4), 200)
     return Plan(
         dataset=source.title,
         task=source.task,
@@ -74,7 +80,7 @@ def plan(network: Network, steps: int, optimizers: int) -> Plan:
         parameters=parameters,
         projected=parameters > MAX_WHOLE,
         layers=tuple(LayerPlan(**parameter._asdict()) for parameter in architecture.parameters),
-        validate_every=network.validate_every or math.ceil(max(steps / 100, affordable)),
+        validate_every=_validate_every(network, steps),
         frame_every=math.ceil(steps / keyframes),
     )
 
@@ -85,15 +91,29 @@ def step_work(network: Network, optimizers: int) -> int:
 
 
 def core_seconds(network: Network, optimizers: Sequence[Optimizer], steps: int) -> float:
-    """A rough count of the time that one core takes."""
-    parameters = network.shape.architecture.layout.size
-    lane = 2e-10 * step_work(network, 1) + (1e-5 + 1e-8 * parameters) * network.seeds
-    seconds = 4e-4
+    """A rough count of the time that one core takes, scores on held-out data included."""
+    shape, seeds = network.shape, network.seeds
+    parameters, example = shape.architecture.layout.size, 2e-10 * shape.architecture.work * seeds
+    lane = example * max(shape.batch_size, 16) + (1e-5 + 1e-8 * parameters) * seeds
+    validations = steps // _validate_every(network, steps) + 2
+    scoring = example / 3 * (validations * shape.validation + shape.test)
+    seconds = 4e-4 * steps + 2e-4 * validations
     for optimizer in optimizers:
-        seconds += lane + (3e-3 + 2 * lane) * isinstance(optimizer, LineSearch)
+        step = lane
+        if isinstance(optimizer, LineSearch):
+            step += 1e-3 + (5e-4 + lane) * max(optimizer.max_trials / 4, 1)
         if optimizer.size_fault(10**9):  # It needs the Hessian: a pass for each parameter.
-            seconds += parameters * lane
-    return seconds * steps
+            step += parameters * lane
+        seconds += step * steps + scoring
+    return seconds
+
+
+def pass_bytes(network: Network, optimizers: int, dtype: torch.dtype) -> int:
+    """About the memory of the smallest piece of a pass, and of each seed's own batch."""
+    shape = network.shape
+    batch = shape.batch_size * shape.source.inputs * (network.steps_per_epoch > 1)
+    piece = 4 * LEAST_PIECE * shape.architecture.activations * optimizers
+    return (batch + piece) * network.seeds * dtype.itemsize
 
 
 def state_bytes(network: Network, optimizer: Optimizer, dtype: torch.dtype) -> int:

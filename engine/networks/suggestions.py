@@ -23,6 +23,9 @@ _IMAGE_RATES = {
 }
 _SPARSE_RATES = {"sgd": 0.1, "adagrad": 1.0, "adam": 0.03}
 
+_WIDE_START = {"init": "xavier", "init_scale": 2}
+"""From small weights, two inputs leave tanh nearly linear, and spirals take long to get going."""
+
 _STEPS = 1500
 _QUICK_SECONDS = 2.5
 
@@ -34,7 +37,7 @@ def _model(source: Source, kind: str | None) -> dict[str, Any]:
     if source.kind == "images":
         return {"type": kind, "hidden": [128, 64]}
     if source.inputs <= 2:
-        return {"type": kind, "hidden": [16, 16], "activation": "tanh", "init": "xavier"}
+        return {"type": kind, "hidden": [16, 16], "activation": "tanh", **_WIDE_START}
     return {"type": kind, "hidden": [64 if source.image else 32]}
 
 
@@ -55,6 +58,7 @@ def suggestion(dataset: str, model: str | None = None) -> tuple[Spec, dict[str, 
         race = [{"type": "sgd"}, {"type": "adagrad"}, {"type": "adam"}]
     else:
         problem["batch_size"] = 32 if source.rows < 20_000 else 256
+        rates |= {"adam": 0.02, "rmsprop": 0.01} if source.inputs <= 2 else {}
         race += [{"type": "rmsprop"}, {"type": "lars"}]
     if problem["model"]["type"] == "linear" or (not source.classes and source.inputs > 2):
         # Squared error on standardised inputs has a curvature that grows with their number.

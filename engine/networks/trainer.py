@@ -22,7 +22,7 @@ from ..spec import Spec
 from ..stepper import Frame
 from .batches import Batches
 from .graphs import Graphs
-from .net import Examples, Net, OnBatch
+from .net import Net, OnBatch
 from .streams import PROJECTION
 from .updates import Update
 
@@ -63,7 +63,6 @@ class Trainer:
         self._vectors = new((3, lanes, layout.size)).zero_()
         self._layers = layout.views(self._vectors)
         self.w, self._grad, self._moved = self._vectors
-        self._leaves = self.net.leaves(self.w)
         self._loss = new((lanes, 1)).zero_()
         self._trust = new((lanes, len(layout.layers))).fill_(math.nan)
         self._clock = new((count, 2), dtype=torch.float64)
@@ -71,9 +70,9 @@ class Trainer:
         self._directions = _projection(layout.size, spec.torch_dtype, device).mT if large else None
         self._tolerance = spec.tolerance if network.steps_per_epoch == 1 else None
         self._held = new((count, 1), dtype=torch.bool).zero_()
-        self._indices: dict[int, Tensor] = {}
+        self._indices: dict[tuple[int, ...], Tensor] = {}
         self.graphs = Graphs() if graphs else None
-        self._objectives = [OnBatch(self.net, self._current) for _ in range(count)]
+        self._objectives = [OnBatch(self.net) for _ in range(count)]
         self.updates: dict[int, Update] = {}
         self._seconds = [0.0] * count
 
@@ -87,6 +86,8 @@ class Trainer:
         update = Update(optimizer, self._objectives[k], self.lanes(k), self._clock[k], state)
         if path == "fused":
             update.fuse()
+        elif path == "triton":
+            update.use_triton()
         self.updates[k] = update
         if self.graphs:
             self.graphs.clear()
@@ -101,15 +102,12 @@ class Trainer:
         """The gradients that each optimizer's own updates have asked for, and their time."""
         return [(x.evaluations, t) for x, t in zip(self._objectives, self._seconds, strict=True)]
 
-    def _current(self) -> Examples:
-        return self.net.batch(self._batches.indices(self.step))
-
     def observe(self) -> Tensor:
         """Evaluate at the present weights. `read` takes the result apart."""
         return self._observe(self._batches.indices(self.step))
 
     def _observe(self, indices: Tensor | None) -> Tensor:
-        self._loss.copy_(self.net.backward(self._leaves, self.net.batch(indices), self._grad))
+        self._loss.copy_(self.net.backward(self.w, self.net.batch(indices), self._grad))
         norms = torch.stack([torch.linalg.vector_norm(x, dim=2) for x in self._layers], dim=2)
         params = self.w if self._directions is None else self.w @ self._directions
         return torch.cat([self._loss, *norms, self._trust, params], dim=1)
@@ -150,14 +148,21 @@ class Trainer:
         """Update every optimizer, whose rate and t are the rows of `clock`; then `observe`."""
         self._clock.copy_(clock)
         self._moved.copy_(self.w)
+        now, following = (self._batch(ahead) for ahead in (0, 1))
+        for objective in self._objectives:
+            objective.indices = now
         self._apply(searches=True)
         self.step += 1
-        indices = self._batches.indices(self.step)
         if self.graphs is None:
-            return self._rest_of_step(indices)
-        size = 0 if indices is None else indices.shape[1]
-        if indices is not None:
-            if size not in self._indices:
-                self._indices[size] = indices.new_empty(indices.shape)
-            indices = self._indices[size].copy_(indices)
-        return self.graphs.run(size, partial(self._rest_of_step, indices))
+            return self._rest_of_step(following)
+        sizes = tuple(None if indices is None else indices.shape for indices in (now, following))
+        return self.graphs.run(sizes, partial(self._rest_of_step, following))
+
+    def _batch(self, ahead: int) -> Tensor | None:
+        """The indices of this update's batch, or of the next; for a graph, always in one place."""
+        indices = self._batches.indices(self.step + ahead)
+        if indices is None or self.graphs is None:
+            return indices
+        if (key := (ahead, *indices.shape)) not in self._indices:
+            self._indices[key] = indices.new_empty(indices.shape)
+        return self._indices[key].copy_(indices)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..blocks import Floats
 from ..checkpoint import Budget, Checkpoint, Path, Racer
+from ..kernels.cuda import jit
 from ..kernels.trace import Untraceable
 from ..optimizers import LineSearch
 from ..rows import Batch, Keyframe
@@ -24,12 +25,12 @@ from ..timeline import Timeline
 from .ledger import Ledger, Stretch
 from .plan import step_work
 from .trainer import Reading, Trainer
-from .updates import flat_kernel
+from .updates import flat_kernel, triton_update
 
 _MAX_STRETCH = 512
 _LARGE_CHECKPOINT = 2**23
 _THREADED_WORK = 2 * 10**7
-"""With fewer multiplications in a pass, waking more threads costs what they save."""
+"""With fewer multiplications in one optimizer's pass, more threads save little and cost bits."""
 _PASS = ("w", "grad", "loss")
 
 
@@ -46,14 +47,36 @@ def exactly(threads: int) -> Iterator[None]:
 
 
 def _best_path(timeline: Timeline, dtype: torch.dtype, device: str) -> Path:
-    if device == "cuda":
-        return "eager" if isinstance(timeline.segments[0], LineSearch) else "graph"
-    try:
-        for optimizer in timeline.segments:
-            flat_kernel(optimizer, dtype)
-    except Untraceable:
+    if isinstance(timeline.segments[0], LineSearch):
         return "eager"
-    return "fused"
+    try:
+        if jit.serves(device):
+            for optimizer in timeline.segments:
+                triton_update(optimizer, dtype, device)
+            return "triton"
+        if device == "cpu":
+            for optimizer in timeline.segments:
+                flat_kernel(optimizer, dtype)
+            return "fused"
+    except jit.NoTriton as error:
+        jit.warn(f"{timeline.segments[0].title} on a network", str(error))
+    except Untraceable:
+        pass
+    return "eager" if device == "cpu" else "graph"
+
+
+def _with_path(spec: Spec, racer: Racer, timeline: Timeline, device: str) -> Racer:
+    """It keeps its path, unless that is Triton and this process cannot use it."""
+    if racer.path and (racer.path != "triton" or racer.ended(spec)):
+        return racer
+    return replace(racer, path=_best_path(timeline, spec.torch_dtype, device))
+
+
+def _wants_graphs(spec: Spec, racers: list[Racer], device: str) -> bool:
+    """One graph holds every update but the line searches, so one eager update rules it out."""
+    pairs = zip(racers, spec.optimizers, strict=True)
+    paths = {racer.path for racer, optimizer in pairs if not isinstance(optimizer, LineSearch)}
+    return "eager" not in paths and ("graph" in paths or ("triton" in paths and device == "cuda"))
 
 
 class _Slice:
@@ -61,12 +84,12 @@ class _Slice:
         self._spec, self._plan, self._timelines = spec, spec.plan(), spec.timelines()
         self._device, self._keyframes = checkpoint.device, keyframes
         racers = [
-            replace(racer, path=racer.path or _best_path(timeline, spec.torch_dtype, self._device))
+            _with_path(spec, racer, timeline, self._device)
             for racer, timeline in zip(checkpoint.racers, self._timelines, strict=True)
         ]
         self._ledgers = [Ledger(self._plan, racer, spec.tolerance) for racer in racers]
         self._ended: dict[int, Frame] = {}
-        graphs = any(racer.path == "graph" for racer in racers)
+        graphs = _wants_graphs(spec, racers, self._device)
         self._trainer = Trainer(spec, self._device, checkpoint.step, graphs=graphs)
         for k, racer in enumerate(racers):
             if not racer.ended(spec):
@@ -109,10 +132,19 @@ class _Slice:
     def _file(self, k: int, step: int, arrays: list[Tensor]) -> None:
         self._ledgers[k].keyframes[step] = Keyframe(step, *(x.cpu().numpy() for x in arrays))
 
+    def _is_checked(self) -> bool:
+        """Whether the state is looked at now: at a validation, and wherever the run may end."""
+        plan, epoch = self._plan, self._plan.steps_per_epoch
+        settling = bool(self._spec.tolerance) and epoch > 1 and self.step % epoch == 0
+        return settling or self.step == plan.steps or self.step % plan.validate_every == 0
+
     def _validate(self) -> Tensor:
         """By optimizer and seed: loss, accuracy, and NaN if the state is no longer finite."""
         trainer, shape = self._trainer, (len(self._ledgers), self._plan.seeds, -1)
-        scores = trainer.net.score(trainer.w, trainer.net.data.validation).view(shape)
+        examples = trainer.net.data.validation
+        if self.step % self._plan.validate_every:
+            examples = examples.between(0, 0)
+        scores = trainer.net.score(trainer.w, examples).view(shape)
         state = torch.zeros_like(scores[..., :1])
         for k, update in trainer.updates.items():
             for name in (name for name in update.state if name.startswith(STATE)):
@@ -154,7 +186,7 @@ class _Slice:
             held.append(trainer.hold(observation))
             spent.append(trainer.spent())
             aside -= time.perf_counter()
-            if self.step % plan.validate_every == 0:
+            if self._is_checked():
                 validated[index] = self._validate()
             if self._keyframes and self.step % plan.frame_every == 0:
                 keyframes += map(self._keyframe, trainer.updates)
@@ -189,7 +221,9 @@ class _Slice:
             # Where it was held in place, the weights are its last ones but the state may not be.
             held = ledger.racer.verdict > 0 and self._plan.steps_per_epoch == 1
             self._file(k, ledger.racer.steps, self._keyframe(k)[2][: 1 if held else 2])
-        self._ended[k] = {"w": w.clone()} if ledger.racer.verdict >= 0 else {}
+        kept = {"w": w.clone()} if ledger.racer.verdict >= 0 else {}
+        state = self._trainer.updates[k].state
+        self._ended[k] = kept | ({"stalls": state["stalls"]} if "stalls" in state else {})
         self._trainer.retire(k)
 
     def result(self) -> tuple[list[Batch], tuple[Racer, ...]]:
@@ -203,7 +237,7 @@ class _Slice:
             arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
             if not (k in self._ended or arrays):  # It ended in an earlier slice.
                 arrays = racer.frame
-            path = "eager" if graphs and graphs.failed else racer.path
+            path = "eager" if graphs and graphs.failed and racer.path == "graph" else racer.path
             racers.append(replace(racer, path=path, frame=arrays | ledger.totals))
         batches = (ledger.batch(k) for k, ledger in enumerate(self._ledgers))
         return [batch for batch in batches if len(batch.rows)], tuple(racers)
@@ -211,13 +245,14 @@ class _Slice:
 
 def train(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
     """Go on from `checkpoint`, which has not ended. Returns new rows and checkpoint."""
-    threaded = step_work(spec.network, len(spec.optimizers)) > _THREADED_WORK
+    threaded = step_work(spec.network, 1) > _THREADED_WORK
     threads = checkpoint.threads or (torch.get_num_threads() if threaded else 1)
     with exactly(threads):
         work = _Slice(spec, checkpoint, keyframes=budget.keyframes)
         limit = budget.limit(spec, work.step, work.going)
-        # Moving a large checkpoint takes time too, which a longer slice makes up for.
-        seconds = budget.seconds * min(1 + checkpoint.size / _LARGE_CHECKPOINT, 2.5)
+        # A longer slice makes up for moving a large checkpoint, or for capturing graphs.
+        longer = 2.5 if checkpoint.device == "cuda" else 1 + checkpoint.size / _LARGE_CHECKPOINT
+        seconds = budget.seconds * min(longer, 2.5)
         deadline, stride = time.perf_counter() + seconds, 1
         if not checkpoint.racers[0].frame:
             work.start()

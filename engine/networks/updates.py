@@ -1,6 +1,7 @@
-"""One optimizer's update of its lanes in place, by eager torch or by a fused kernel."""
+"""One optimizer's update of its lanes in place, by eager torch or by a CPU or Triton kernel."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch import Tensor
 
 from ..chance import normal
 from ..kernels.cache import by_structure
+from ..kernels.cuda import jit
+from ..kernels.cuda.flat import BLOCK, TritonUpdate
 from ..kernels.flat import TRUST, FlatRule
 from ..kernels.flat_native import FlatKernel
 from ..kernels.trace import Untraceable
@@ -32,6 +35,7 @@ class Update:
         self._lr, self._t = clock
         values = optimizer.numbers()
         numbers = torch.tensor(list(values.values()), dtype=torch.float64, device=clock.device)
+        self._clock, self._numbers = clock, numbers
         self._stepper = Stepper(optimizer.bound(dict(zip(values, numbers, strict=True))), objective)
         self._firsts = torch.tensor(objective.layout.firsts, device=clock.device)
         self.searches = self._stepper.searches
@@ -41,22 +45,34 @@ class Update:
             else fresh.clone(memory_format=torch.contiguous_format)
             for name, fresh in self._stepper.fresh(lanes["w"]).items()
         }
-        self.apply: Callable[[], None] = self._eager
+        self._kernel: Callable[[], None] | None = None
+
+    def apply(self) -> None:
+        (self._kernel or self._eager)()
 
     def fuse(self) -> None:
         """Use the CPU kernel from now on. Raises `Untraceable` if the rule has none."""
         self._bind(flat_kernel(self.optimizer, self._lanes["w"].dtype))
 
-    def _bind(self, kernel: FlatKernel) -> None:
+    def use_triton(self) -> None:
+        """Use the Triton kernels from now on. Raises `Untraceable` or `NoTriton`."""
+        w = self._lanes["w"]
+        self._bind(triton_update(self.optimizer, w.dtype, w.device.type))
+
+    def _bind(self, kernel: FlatKernel | TritonUpdate) -> None:
+        layout, tensors = self._stepper.objective.layout, self._lanes | self.state
+        if isinstance(kernel, TritonUpdate):
+            self._kernel = kernel.bind(layout, self._clock, self._numbers, tensors)
+            return
         scalars = np.array([0.0, 0.0, *self.optimizer.numbers().values()])
-        run = kernel.bind(self._stepper.objective.layout, scalars, self._lanes | self.state)
+        run = kernel.bind(layout, scalars, tensors)
         lr, t = self._lr.numpy(), self._t.numpy()
 
         def fused() -> None:
             scalars[0], scalars[1] = lr, t
             run()
 
-        self.apply = fused
+        self._kernel = fused
 
     def _eager(self) -> None:
         frame, shown = self._lanes | self.state, dict[str, Tensor]()
@@ -76,19 +92,19 @@ class Update:
         return self._stepper.rule.divisor(first, self._t)
 
 
-class _NoNetwork:
-    layout = Layout((Layer(11), Layer(3, bias=True), Layer(5)))
-
-
-def _agrees(kernel: FlatKernel, optimizer: Optimizer, dtype: torch.dtype) -> bool:
+def _agrees(
+    kernel: FlatKernel | TritonUpdate, optimizer: Optimizer, dtype: torch.dtype, device: str = "cpu"
+) -> bool:
     """Whether two steps match eager torch. Tracing can misread a rule, such as one that divides
     by the number of parameters."""
-    objective: Any = _NoNetwork()
+    first = BLOCK + 11 if isinstance(kernel, TritonUpdate) else 11  # Whole tiles, and parts.
+    objective: Any = SimpleNamespace(layout=Layout((Layer(first), Layer(3, bias=True), Layer(5))))
+    numbers = normal([0, PROBE], (3, 2, objective.layout.size))
     ends = []
     for fused in (False, True):
-        w, grad, later = torch.tensor(normal([0, PROBE], (3, 2, _NoNetwork.layout.size))).to(dtype)
+        w, grad, later = torch.tensor(numbers).to(device, dtype)
         lanes = {"w": w, "grad": grad, "loss": w[:, :1].abs(), TRUST: torch.zeros_like(w[:, :3])}
-        clock = torch.tensor([0.5, 1], dtype=torch.float64)
+        clock = torch.tensor([0.5, 1], dtype=torch.float64, device=device)
         update = Update(optimizer, objective, lanes, clock, {})
         if fused:
             update._bind(kernel)
@@ -107,4 +123,17 @@ def flat_kernel(optimizer: Optimizer, dtype: torch.dtype) -> FlatKernel:
     kernel = FlatKernel(FlatRule(optimizer, dtype))
     if not _agrees(kernel, optimizer, dtype):
         raise Untraceable("the kernel does not compute what the rule does")
+    return kernel
+
+
+@by_structure
+def _printed(optimizer: Optimizer, dtype: torch.dtype) -> TritonUpdate:
+    return TritonUpdate(FlatRule(optimizer, dtype))
+
+
+def triton_update(optimizer: Optimizer, dtype: torch.dtype, device: str) -> TritonUpdate:
+    """The optimizer's update for networks on a GPU. Raises `Untraceable` or `NoTriton`."""
+    kernel = _printed(optimizer, dtype)
+    key = (type(optimizer), optimizer.structure(), dtype, device)
+    jit.probe(key, lambda: _agrees(kernel, optimizer, dtype, device))
     return kernel

@@ -20,6 +20,7 @@ from .spec import SweepSpec
 from .tiles import table_axes
 
 MAX_SECONDS = 3600
+_MAX_CELL_SECONDS = 0.1
 _GPU_SECONDS = 4.0
 """About what compiling a CUDA kernel takes, times the cores that would work meanwhile."""
 
@@ -67,7 +68,15 @@ def cell_seconds(sweep: SweepSpec, k: int) -> float:
 
 
 def sweep_seconds(sweep: SweepSpec) -> float:
-    return sweep.cells * sum(cell_seconds(sweep, k) for k in range(len(sweep.run.optimizers)))
+    """The estimate. Raises `ValidationError` if a block of lanes would hold a worker too long."""
+    each = [cell_seconds(sweep, k) for k in range(len(sweep.run.optimizers))]
+    if not isinstance(sweep.run.problem, Network) and max(each) > _MAX_CELL_SECONDS:
+        message = (
+            f"One cell would take about {max(each):.2f} s; on a surface the limit is "
+            f"{_MAX_CELL_SECONDS} s. Use fewer steps, or fewer trials in a search."
+        )
+        raise refusal(("run", "steps"), message, "too_costly")
+    return sweep.cells * sum(each)
 
 
 def check_cost(seconds: float, field: str, remedy: str) -> None:

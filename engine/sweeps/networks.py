@@ -7,7 +7,7 @@ import numpy as np
 from ..blocks import Floats
 from ..checkpoint import Budget, Checkpoint
 from ..devices import Device
-from ..networks.plan import state_bytes
+from ..networks.plan import core_seconds, state_bytes
 from ..outcomes import outcomes
 from ..rows import LOSS
 from ..slices import advance
@@ -17,13 +17,19 @@ from .spec import SweepSpec
 from .tiles import Cells
 
 _STATE = 2**25
+_SECONDS = 2.0
+"""A race's cells show only when it ends, and a pause loses it."""
 
 
 def most_together(run: Spec) -> int:
     """How many cells like `run` make one race of a handy size."""
+    if run.network.shape.architecture.channels:  # Convolutions round by the number of lanes.
+        return 1
     by_state = _STATE // state_bytes(run.network, run.optimizers[0], run.torch_dtype)
     by_rows = MAX_ROWS // (run.length * run.row_format().width)
-    return max(min(MAX_OPTIMIZERS, by_state, by_rows), 1)
+    common, one = (core_seconds(run.network, run.optimizers[:n], run.length) for n in (0, 1))
+    by_time = int(max(_SECONDS, 2 * common) / (one - common))
+    return max(min(MAX_OPTIMIZERS, by_state, by_rows, by_time), 1)
 
 
 @dataclass(frozen=True)

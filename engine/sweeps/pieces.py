@@ -1,6 +1,6 @@
 """A sweep as pieces of work that any worker can take, in any order.
 
-A cell's result does not depend on the piece that it is in, except in a network's last bits.
+A cell's result does not depend on the piece that it is in.
 """
 
 import heapq
@@ -12,6 +12,7 @@ import numpy as np
 from ..blocks import Floats
 from ..checkpoint import Path
 from ..devices import Device
+from ..kernels.lane_loop import BLOCK
 from ..problems import Network
 from .cost import cell_seconds
 from .networks import Heat, most_together
@@ -24,7 +25,6 @@ _SECONDS = {"cpu": 0.06, "cuda": 10.0}
 _MOST_CELLS = {"cpu": 2**15, "cuda": 2**20}
 _FIRST_CELLS = 320
 _TABLE_NUMBERS = 2**22
-_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _own_pieces(
         while len(cells):
             # For a viewer, the pieces start small and grow.
             size = most if done is None else min(most, max(3 * before, _FIRST_CELLS))
-            size = max(size // _BLOCK, 1) * _BLOCK
+            size = max(size // BLOCK, 1) * BLOCK
             if network:
                 size = most_together(sweep.cell(k, np.unravel_index(cells[0], sweep.shape)))
             yield before, k, cells[:size]

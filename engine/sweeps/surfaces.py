@@ -10,10 +10,14 @@ from torch import Tensor
 from ..blocks import Floats
 from ..checkpoint import Path
 from ..eager import step_lanes
-from ..kernels.lanes import Kinds, LaneProgram, Tile
+from ..kernels.cuda import jit
+from ..kernels.cuda.lanes import TritonLanes
+from ..kernels.cuda.single import close, probe_spec
+from ..kernels.lanes import SUMMARY, Kinds, LaneProgram, Tile
 from ..kernels.lanes_native import LaneKernel
 from ..kernels.step import TracedStep, traced_step
 from ..kernels.trace import Untraceable
+from ..optimizers import LineSearch, Optimizer
 from ..outcomes import BLOW_UP
 from ..problems.terrain import Terrain, TorchSurface
 from ..spec import Spec
@@ -29,6 +33,22 @@ Run = Callable[[Tile], Floats]
 @lru_cache(maxsize=64)
 def _kernel(step: TracedStep, terrain: Terrain, dtype: torch.dtype, kinds: Kinds) -> Run:
     return LaneKernel(LaneProgram(step, terrain, dtype, kinds)).run
+
+
+@lru_cache(maxsize=64)
+def _triton(step: TracedStep, terrain: Terrain, dtype: torch.dtype, kinds: Kinds) -> TritonLanes:
+    return TritonLanes(LaneProgram(step, terrain, dtype, kinds), dtype)
+
+
+def _structure(run: Spec, tile: Tile) -> tuple[TracedStep, Terrain, torch.dtype, Kinds]:
+    """What a kernel is made for. Raises `Untraceable` if the rule has none."""
+    step = traced_step(run.optimizers[0], run.torch_dtype)
+    return step, run.surface.terrain(), run.torch_dtype, tile.kinds()
+
+
+def triton_lanes(run: Spec, tile: Tile) -> TritonLanes:
+    """The GPU's kernel for tiles like this one."""
+    return _triton(*_structure(run, tile))
 
 
 def eager_lanes(run: Spec, tile: Tile, device: str) -> Floats:
@@ -68,16 +88,35 @@ def eager_lanes(run: Spec, tile: Tile, device: str) -> Floats:
     return torch.cat([part.double() for part in parts], dim=1).mT.cpu().numpy()
 
 
+def probe_lanes(optimizer: Optimizer, dtype: torch.dtype, device: str) -> None:
+    """Raises `NoTriton` unless a small tile has the same summary in Triton as in eager torch."""
+
+    def agrees() -> bool:
+        axes = [{"field": "start.0", "from": -2, "to": 2, "count": 6}]
+        axes += [{"field": "lr", "from": 0.1, "to": 0.3, "count": 6}]
+        sweep = SweepSpec.model_validate({"run": probe_spec(optimizer, dtype), "axes": axes})
+        cut = Cut(sweep, 0, np.arange(sweep.cells))
+        tile = cut.tile()
+        found = triton_lanes(cut.run, tile).run(tile, device)
+        # Without a target, a kernel does not count the wait for it.
+        compared = np.array(SUMMARY) != "waited"
+        return close(found[compared], eager_lanes(cut.run, tile, "cpu")[compared], dtype)
+
+    jit.probe(("lanes", isinstance(optimizer, LineSearch), dtype, device), agrees)
+
+
 def _lanes(run: Spec, tile: Tile, device: str, *, eager: bool) -> tuple[Floats, Path]:
-    if not eager and device == "cpu":
-        try:
-            step = traced_step(run.optimizers[0], run.torch_dtype)
-        except Untraceable:
-            pass
-        else:
-            return _kernel(step, run.surface.terrain(), run.torch_dtype, tile.kinds())(
-                tile
-            ), "fused"
+    try:
+        if not eager and jit.serves(device):
+            kernel = triton_lanes(run, tile)
+            probe_lanes(run.optimizers[0], run.torch_dtype, device)
+            return kernel.run(tile, device), "triton"
+        if not eager:
+            return _kernel(*_structure(run, tile))(tile), "fused"
+    except jit.NoTriton as error:
+        jit.warn("A sweep", str(error))
+    except Untraceable:
+        pass
     return eager_lanes(run, tile, device), "eager"
 
 

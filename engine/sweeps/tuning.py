@@ -2,6 +2,7 @@
 
 Half of the trials cover its slider's range, and half look closer around the best. Where chance
 plays a part, the three best rates then run on further seeds, and the lowest median wins.
+The old rate stays unless one of them beats it.
 """
 
 from collections.abc import Generator
@@ -117,7 +118,7 @@ class Tuning(Settings):
         seeds = range(self.run.seed + 1, self.run.seed + 1 + self.confirmations)
         final = self._scores((yield self._sweep(k, finalists, seeds)))
         medians, ranks = np.median(np.reshape(final, (2, len(finalists), -1)), axis=2)
-        best = int(ranks[:-1].argmin())
+        best = int(ranks.argmin()) if ranks.min() < ranks[-1] else -1  # A tie changes nothing.
         rate, score, before = map(float, (finalists[best], medians[best], medians[-1]))
         if score == np.inf:
             warning = f"It diverged at its best rates between {wide[0]:g} and {wide[-1]:g}."
@@ -140,5 +141,5 @@ def _ranked(ranks: Floats) -> np.ndarray:
 def _edge_warning(rate: float, tried: Floats) -> str | None:
     if tried[0] < rate < tried[-1]:
         return None
-    end, beyond = ("lowest", "lower") if rate == tried[0] else ("highest", "higher")
+    end, beyond = ("lowest", "lower") if rate <= tried[0] else ("highest", "higher")
     return f"The best rate is the {end} that was tried, so a {beyond} one may be better."

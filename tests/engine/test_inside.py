@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from training import criterion, in_slices, network, put, spec_of, split, tanh_model
 
 from optiplay.engine import run
+from optiplay.engine.data import load
 from optiplay.engine.networks import fit, landscape
 from optiplay.engine.networks.sharpness import sharpness, stability_limit
 
@@ -210,4 +212,6 @@ def test_the_confusion_matrix_and_the_worst_mistakes():
     assert [mistake["index"] for mistake in found["mistakes"]] == worst
     first = found["mistakes"][0]
     assert first["confidence"] == pytest.approx(out[worst[0]].softmax(0).max().item())
-    assert np.corrcoef(first["pixels"], x[worst[0]])[0, 1] > 0.9999
+    assert (np.round(first["pixels"] * 16 / 255) == load_digits().data).all(axis=1).any()
+    mean, scale, *_ = load(spec.problem.recipe).scaling
+    assert_allclose(first["pixels"], (x[worst[0]].numpy() * scale + mean) * 255 / 16, atol=0.51)

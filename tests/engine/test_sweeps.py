@@ -25,7 +25,7 @@ def axis(field, low, high, count, scale="linear"):
     return {"field": field, "from": low, "to": high, "count": count, "scale": scale}
 
 
-def sweep_of(problem, optimizer, *axes, target=None, **fields):
+def sweep_of(problem, optimizer, /, *axes, target=None, **fields):
     problem = {"type": problem} if isinstance(problem, str) else problem
     race = {"problem": problem, "optimizers": [optimizer], "steps": 60, "device": "cpu"} | fields
     return SweepSpec.model_validate({"run": race, "axes": axes, "target": target})
@@ -184,6 +184,24 @@ def test_a_networks_cells_are_its_single_runs(axes):
     assert_cells_are_runs(spec, 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("dataset", "model", "batch_size"),
+    [
+        ("digits", {"type": "mlp", "hidden": [33], "activation": "gelu"}, 7),
+        ("spirals", {"type": "mlp", "hidden": [5, 3], "activation": "sigmoid"}, 50),
+        ("curve", {"type": "mlp", "hidden": [16, 16], "activation": "tanh"}, None),
+        ("digits", {"type": "cnn", "channels": [3, 5]}, 13),
+    ],
+)
+def test_a_networks_cells_stay_exact_where_rounding_would_be_amplified(dataset, model, batch_size):
+    problem = network(dataset, model, batch_size=batch_size)
+    spec = sweep_of(problem, {"type": "adam"}, axis("lr", 0.1, 0.5, 4))
+    [grid] = sweep(spec).results
+    singles = [run(spec.cell(0, (i,))).results[0] for i in range(4)]
+    assert list(grid.loss) == [single.loss[-1] for single in singles]
+    assert list(grid.validation_loss) == [single.validation_loss for single in singles]
+
+
 def test_pieces_go_from_coarse_to_fine_and_resume_without_repeats():
     axes = axis("start.0", -2, 2, 300), axis("start.1", -1, 3, 200)
     spec = sweep_of("rosenbrock", {"type": "adam"}, *axes, optimizers=[{"type": "adam"}] * 2)
@@ -234,6 +252,16 @@ PIECEWISE = {"optimizers": [{"type": "sgd", "schedule": {"type": "piecewise"}}]}
         ([axis("lr", 0, 1, 5000)], {}, "axes.0.count", "4096"),
         ([RATES] * 3, {}, "axes", "at most 2"),
         ([axis("lr", 0, 1, 4096), axis("eps", 0, 1, 4096)], {}, "axes", "8,388,608"),
+        (
+            [RATES],
+            {
+                "steps": 10**5,
+                "problem": {"type": "ackley"},
+                "optimizers": [{"type": "armijo", "max_trials": 100}],
+            },
+            "run.steps",
+            "One cell",
+        ),
         ([RATES], {"steps": 10**6}, "run.steps", "100,000"),
         ([RATES], {"changes": [{"step": 1, "set": {}}]}, "run.changes", "no mid-run"),
         (
@@ -291,6 +319,12 @@ def test_tuning_warns_at_the_edge_of_its_range(text, rate, words):
     winner, _ = tuned(Tuning(run=race, trials=8))
     assert winner.lr == rate
     assert words in winner.warning
+
+
+def test_tuning_keeps_a_rate_that_it_cannot_beat():
+    race = {"problem": formula("x^2+y^2", (1, 1)), "optimizers": [{"type": "sgd", "lr": 0.5}]}
+    winner, _ = tuned(Tuning(run=race | {"steps": 3}, trials=8))
+    assert (winner.lr, winner.score, winner.warning) == (0.5, 0, None)
 
 
 def test_a_network_is_tuned_on_validation_data_and_confirmed_on_other_seeds():

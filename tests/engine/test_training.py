@@ -1,5 +1,6 @@
 """A training as a job: slices, stops, refusals, kernels, and what a CUDA graph needs of a step."""
 
+import gc
 import math
 from typing import Literal
 
@@ -18,6 +19,7 @@ from training import in_slices, network, spec_of, tanh_model, timeless, torch_tr
 
 from optiplay.engine import run
 from optiplay.engine.data.finding import BUILT_IN
+from optiplay.engine.kernels.cuda import jit
 from optiplay.engine.layout import dot
 from optiplay.engine.networks import graphs, training
 from optiplay.engine.networks.suggestions import suggestion
@@ -88,6 +90,28 @@ def test_overflowing_state_is_divergence_and_names_the_seed():
     assert "with seed 7: the optimizer's own state" in result.reason
 
 
+@pytest.mark.parametrize("fields", [{"tolerance": 1e-4, "steps": 5000}, {"steps": 20}])
+def test_a_frozen_optimizer_neither_converges_nor_finishes(fields):
+    frozen = {"type": "adam", "rescale_grad": 1e30}
+    spec = spec_of(network(validate_every=1000), frozen, dtype=None, **fields)
+    assert run(spec).results[0].status == "diverged"
+
+
+def test_a_stalled_search_says_so():
+    stuck = {"type": "armijo", "lr": 1e6, "max_trials": 1}
+    assert "stayed put since step 0" in run(spec_of(network(), stuck)).results[0].reason
+
+
+def test_a_slice_frees_its_tensors_without_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        run(spec_of(network(), ADAM, {"type": "lbfgs"}))
+        assert not [x for x in gc.get_objects() if type(x).__name__ in ("Trainer", "Update", "Net")]
+    finally:
+        gc.enable()
+
+
 def test_a_start_that_overflows_is_divergence_with_its_one_row():
     model = {"type": "mlp", "hidden": [64] * 8, "init": "he", "init_scale": 1000}
     result = run(spec_of(network("curve", model), ADAM, dtype=None)).results[0]
@@ -132,6 +156,18 @@ def test_a_full_batch_stops_on_its_gradient_norm_with_those_weights(device):
         (network(model={"type": "mlp", "hiden": [4]}), {}, "problem.model.hiden", "'hidden'"),
         (network(model={"type": "mlp", "hidden": [8192] * 2}), {}, "problem.model", "10,000,000"),
         (network(model={"type": "mlp", "hidden": [999] * 2}, seeds=64), {}, "problem.model", "MiB"),
+        (
+            network("fashion_mnist", CNN | {"channels": [256] * 3}, batch_size=None),
+            {},
+            "problem.batch_size",
+            "120 s",
+        ),
+        (
+            network("fashion_mnist", {"type": "logistic"}, batch_size=30_000, seeds=64),
+            {},
+            "problem.batch_size",
+            "GiB",
+        ),
         (network(batch_size=0), {}, "problem.batch_size", "1"),
         (network(batch_size=1), {"epochs": 10**5}, "epochs", "35,000,000 steps"),
         (network(seeds=64), {"steps": 10**6}, "steps", "rows a run"),
@@ -188,6 +224,13 @@ def own_rules(monkeypatch):
 
         def update(self, step, state):
             return step.w - step.g / step.w.shape[1]
+
+    class Again(FirstOrder):
+        title, equation = "Again", ()
+        type: Literal["again"] = "again"
+
+        def update(self, step, state):
+            return step.w - step.lr * step.objective.evaluate(step.w)[1]
 
     class Peeking(FirstOrder):
         title, equation = "Peeking", ()
@@ -259,6 +302,7 @@ def replays(monkeypatch):
 
     monkeypatch.setattr(graphs, "_warm_up", lambda work: work())
     monkeypatch.setattr(graphs, "_capture", capture)
+    monkeypatch.setattr(jit, "serves", lambda device: False)
     best = training._best_path
     monkeypatch.setattr(training, "_best_path", lambda line, dtype, _: best(line, dtype, "cuda"))
     return count
@@ -282,6 +326,15 @@ def test_a_recorded_step_replays_to_the_same_bits(problem, tolerance, replays):
     assert len(replays) >= 15
     assert [racer.path for racer in replayed[2].racers[-2:]] == ["graph", "eager"]
     assert_same_training(replayed, in_slices(spec, eager=True))
+
+
+@pytest.mark.usefixtures("own_rules")
+@pytest.mark.parametrize("eager", [True, False], ids=["eager", "graph"])
+def test_a_rule_that_evaluates_again_gets_its_own_batch(eager, replays):
+    spec = spec_of(network(), {"type": "again", "lr": 0.5}, {"type": "sgd", "lr": 0.5}, steps=60)
+    again, plain = run(spec, eager=eager).results
+    assert bool(replays) != eager
+    assert_array_equal(again.loss, plain.loss)
 
 
 @pytest.mark.usefixtures("own_rules", "replays")

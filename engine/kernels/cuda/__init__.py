@@ -1,0 +1,5 @@
+"""The same expression graphs, printed as Triton for NVIDIA GPUs.
+
+`printer` writes the source and `jit` runs it. `lanes` is a sweep, `single` is one run on a surface,
+and `flat` is a network's update. Triton itself is imported at the first launch.
+"""

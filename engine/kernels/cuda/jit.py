@@ -1,0 +1,114 @@
+"""Launches printed kernels, and finds out whether they can be trusted on this machine."""
+
+import itertools
+import linecache
+import logging
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+log = logging.getLogger("optiplay")
+
+
+class NoTriton(Exception):
+    """A Triton kernel cannot be used here, for the reason given."""
+
+
+class Disagreement(NoTriton):
+    """A kernel ran, and did not compute what eager torch does."""
+
+
+def serves(device: str) -> bool:
+    """Whether work on `device` should try Triton."""
+    return device == "cuda"
+
+
+@lru_cache(maxsize=256)
+def warn(work: str, reason: str) -> None:
+    """Say, once, why `work` has fallen back."""
+    log.warning("%s will use torch's own operations on the GPU: %s", work, reason)
+
+
+_findings: dict[Hashable, tuple[type[NoTriton], str] | None] = {}
+
+
+def probe(key: Hashable, agrees: Callable[[], bool]) -> None:
+    """Raises `NoTriton` unless a kernel `agrees` with the reference. Each key is tried once."""
+    if key not in _findings:
+        try:
+            wrong = Disagreement, "a Triton kernel disagrees with eager torch"
+            _findings[key] = None if agrees() else wrong
+        except NoTriton as error:
+            _findings[key] = NoTriton, str(error)
+    if finding := _findings[key]:
+        raise finding[0](finding[1])
+
+
+class _InterpretedLibrary:
+    """CUDA's mathematical library, which Triton's interpreter lacks."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = getattr(np, name)
+
+        def call(*args: Any) -> Any:
+            handle = args[0].handle.clone()
+            handle.data = function(*(x.handle.data for x in args))
+            return type(args[0])(handle, args[0].type)
+
+        return call
+
+
+_numbers = itertools.count()
+
+
+class Kernel:
+    """One function's source. It is compiled at its first launch, and Triton caches it on disk."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: Sequence[str],
+        lines: Sequence[str],
+        *,
+        warps: int = 1,
+        aligned: Sequence[str] = (),
+    ) -> None:
+        """Only the pointers named in `aligned` get a variant for when they are on 16 bytes."""
+        self.source = "\n    ".join([f"def {name}({', '.join(arguments)}):", *lines]) + "\n"
+        self._name, self._warps = name, warps
+        self._plain = [argument for argument in arguments if argument not in aligned]
+        self._function: Any = None
+        self._failure: str | None = None
+
+    def _load(self) -> Any:
+        import triton
+        from triton.language.extra import libdevice
+
+        # Triton reads a function's source through `inspect`, which looks in this cache.
+        file = f"<optiplay kernel {next(_numbers)}>"
+        linecache.cache[file] = (len(self.source), None, self.source.splitlines(True), file)
+        weakref.finalize(self, linecache.cache.pop, file, None)
+        library = _InterpretedLibrary() if triton.knobs.runtime.interpret else libdevice
+        scope = {"__name__": "optiplay_kernel", "tl": triton.language, "libdevice": library}
+        exec(compile(self.source, file, "exec", dont_inherit=True), scope)
+        return triton.jit(scope[self._name], do_not_specialize=self._plain)
+
+    def __call__(self, programs: int, *arguments: Tensor | int) -> None:
+        """Launch on torch's current stream. Raises `NoTriton` if Triton cannot."""
+        if self._failure:
+            raise NoTriton(self._failure)
+        try:
+            if self._function is None:
+                self._function = self._load()
+            # No product is contracted into a sum, and float32 keeps its subnormal numbers.
+            self._function[(programs,)](
+                *arguments, num_warps=self._warps, enable_fp_fusion=False, enable_reflect_ftz=False
+            )
+        except Exception as error:  # Its import, its compilers and the driver each raise their own.
+            cause = str(error).strip()[-300:]
+            self._failure = f"Triton could not run a kernel ({type(error).__name__}: {cause})"
+            raise NoTriton(self._failure) from error
