@@ -108,11 +108,19 @@ def _parser() -> argparse.ArgumentParser:
 
     data = commands.add_parser("data", help="list, add and fetch data sets", allow_abbrev=False)
     _add_data_commands(data)
+
+    text = "report the device, and check each path against the reference"
+    doctor = commands.add_parser("doctor", help=text, description=text, allow_abbrev=False)
+    doctor.set_defaults(command=_doctor)
+    _add_data_dir(doctor)
     return parser
 
 
 def _place_kernel_cache(data_dir: Path) -> None:
-    """Before numba is imported: if it cannot cache beside the code, send it to the data folder."""
+    """Before numba is imported: if it cannot cache beside the code, send it to the data folder.
+    Likewise Triton, which caches in the home folder."""
+    if not os.access(os.path.expanduser("~"), os.W_OK):
+        os.environ.setdefault("TRITON_HOME", str(data_dir.absolute() / "cache"))
     usual = Path(__file__).parents[1] / "engine" / "kernels" / "__pycache__"
     try:
         usual.mkdir(exist_ok=True)
@@ -153,6 +161,14 @@ def _data(args: argparse.Namespace) -> None:
     from .data_commands import perform
 
     perform(args)
+
+
+def _doctor(args: argparse.Namespace) -> None:
+    _place_kernel_cache(args.data_dir)
+
+    from .doctor import doctor
+
+    doctor()
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -236,7 +236,7 @@ def test_the_command_trains_and_writes_each_format(tmp_path):
 @pytest.mark.cuda
 def test_a_stored_training_on_cuda(api):
     stored = api.create(TRAINING | {"device": "cuda", "dtype": "float64"})
-    assert (stored["device"], stored["results"][0]["path"]) == ("cuda", "graph")
+    assert (stored["device"], stored["results"][0]["path"]) == ("cuda", "triton")
     expected = run(TRAINING | {"dtype": "float64"}).results[0].loss
     assert_allclose(joined(api.replay(stored["id"]), 0, "loss"), expected, rtol=1e-6)
     assert api.get(f"/api/runs/{stored['id']}/weights.safetensors?step=100").status_code == 200

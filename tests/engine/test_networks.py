@@ -21,7 +21,7 @@ ways = pytest.mark.parametrize(
     [
         ("cpu", False, "fused"),
         ("cpu", True, "eager"),
-        pytest.param("cuda", False, "graph", marks=pytest.mark.cuda),
+        pytest.param("cuda", False, "triton", marks=pytest.mark.cuda),
         pytest.param("cuda", True, "eager", marks=pytest.mark.cuda),
     ],
 )

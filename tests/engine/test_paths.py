@@ -114,7 +114,7 @@ def test_a_whole_race_on_cuda():
     on_cuda, by_choice = run(spec | {"device": "cuda"}), run(spec)
     assert (on_cuda.device, by_choice.device) == ("cuda", "cpu")
     for ours, expected in zip(on_cuda.results, by_choice.results, strict=True):
-        assert (ours.path, ours.status) == ("eager", expected.status)
+        assert (ours.path, ours.status) == ("triton", expected.status)
         assert_allclose(table(ours), table(expected), rtol=1e-9, atol=1e-9)
 
 

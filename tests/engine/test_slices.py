@@ -41,7 +41,11 @@ def test_a_checkpoint_at_every_step_gives_the_same_bits_under_each_schedule(name
 
 @pytest.mark.parametrize(
     ("device", "eager"),
-    [("cpu", False), ("cpu", True), pytest.param("cuda", True, marks=pytest.mark.cuda)],
+    [
+        ("cpu", False),
+        ("cpu", True),
+        *(pytest.param("cuda", eager, marks=pytest.mark.cuda) for eager in (False, True)),
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_checkpoint_at_every_step_gives_the_same_bits_for_each_optimizer(dtype, device, eager):

@@ -14,7 +14,7 @@ from torch import Tensor
 log = logging.getLogger("optiplay")
 
 
-class NoTriton(Exception):
+class NoTriton(RuntimeError):
     """A Triton kernel cannot be used here, for the reason given."""
 
 
@@ -83,6 +83,7 @@ class Kernel:
         self._plain = [argument for argument in arguments if argument not in aligned]
         self._function: Any = None
         self._failure: str | None = None
+        self._has_run = False
 
     def _load(self) -> Any:
         import triton
@@ -110,5 +111,8 @@ class Kernel:
             )
         except Exception as error:  # Its import, its compilers and the driver each raise their own.
             cause = str(error).strip()[-300:]
-            self._failure = f"Triton could not run a kernel ({type(error).__name__}: {cause})"
-            raise NoTriton(self._failure) from error
+            reason = f"Triton could not run a kernel ({type(error).__name__}: {cause})"
+            if not self._has_run:  # Compiling would take as long again, and end the same way.
+                self._failure = reason
+            raise NoTriton(reason) from error
+        self._has_run = True

@@ -1,0 +1,81 @@
+"""`optiplay doctor` passes a sound machine, and fails each path that is made wrong."""
+
+import re
+
+import pytest
+import torch
+
+from optiplay.app import cli, doctor
+from optiplay.engine.kernels.fused import FusedRunner
+from optiplay.engine.networks.updates import Update
+from optiplay.engine.optimizers.adam import Adam
+from optiplay.engine.sweeps import surfaces
+
+
+@pytest.fixture
+def results(capsys, monkeypatch, tmp_path):
+    """Runs the command. Gives its exit code, each path's result, and all that it printed."""
+    monkeypatch.setenv("OPTIPLAY_DATA_DIR", str(tmp_path))
+
+    def examine():
+        try:
+            code = cli.main(["doctor", "--data-dir", str(tmp_path)])
+        except SystemExit as stop:
+            code = stop.code
+        text = capsys.readouterr().out
+        rows = re.findall(r"(\w+) +(cpu|cuda) +(\w+) +(\w+)", text)
+        return code, {" ".join(row[:3]): row[3] for row in rows}, text
+
+    return examine
+
+
+def test_a_machine_without_a_gpu_is_sound(results, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    code, found, text = results()
+    assert (code, list(found.values())) == (None, ["ok"] * 4 + ["unavailable"] * 5)
+    assert all(x in text for x in ("torch 2.", "Usable cores", "GPU: none", "there is no GPU"))
+
+
+@pytest.mark.cuda
+def test_every_path_is_right_on_a_gpu(results):
+    code, found, text = results()
+    assert (code, list(found.values())) == (None, ["ok"] * 9), text
+
+
+def spoiled(method):
+    return lambda *args: method(*args) * (1 + 1e-6)
+
+
+def hasty(self, frame, t, rates, *rest, run=FusedRunner.run):
+    return run(self, frame, t, rates * (1 + 1e-6), *rest)
+
+
+def idle(self):
+    self.apply = lambda: None
+
+
+@pytest.mark.parametrize(
+    ("path", "owner", "name", "wrong"),
+    [
+        ("run cpu fused", FusedRunner, "run", hasty),
+        (
+            "sweep cpu fused",
+            surfaces,
+            "_kernel",
+            lambda *x, make=surfaces._kernel: spoiled(make(*x)),
+        ),
+        ("network cpu fused", Update, "fuse", idle),
+        ("network cpu fused", Update, "fuse", lambda self: 1 / 0),
+    ],
+    ids=["run", "sweep", "network", "crash"],
+)
+def test_a_wrong_path_fails_alone(path, owner, name, wrong, results, monkeypatch):
+    monkeypatch.setattr(owner, name, wrong)
+    code, found, _ = results()
+    assert code == "optiplay: 1 of the paths gave wrong results."
+    assert [key for key in found if found[key] == "WRONG"] == [path]
+
+
+def test_the_reference_itself_is_checked(monkeypatch):
+    monkeypatch.setattr(Adam, "adam_step", spoiled(Adam.adam_step))
+    assert doctor.examine(doctor.CHECKS[0])[0] == "WRONG"
