@@ -1,4 +1,4 @@
-"""Make docs/screenshot.png and docs/networks.png from a real server and Chromium."""
+"""Make screenshot.png, networks.png and maps.png in docs/ from a real server and Chromium."""
 
 import sys
 import tempfile
@@ -24,6 +24,7 @@ SPEC = {
 def main() -> None:
     sys.path.insert(0, str(ROOT / "tests"))
     from browser.driving import Playground, chromium, link
+    from browser.mapping import Maps
     from browser.networking import Networks
     from serving import Server
 
@@ -43,6 +44,9 @@ def main() -> None:
         app.lines(app.chart(2))
         app.frames()
         page.screenshot(path=ROOT / "docs" / "networks.png")
+
+        Maps(page, app.root).visit().settle()
+        page.screenshot(path=ROOT / "docs" / "maps.png")
 
 
 if __name__ == "__main__":

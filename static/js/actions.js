@@ -29,11 +29,13 @@ export async function attempt(task) {
 /** @type {Map<string, Settings>} Each surface as it was left, so that a typed formula is not lost. */
 const visited = new Map();
 
-/** @param {string} type */
-export function chooseProblem(type) {
-  const { experiment } = store.state;
+/** @type {(playground: Playground<Common>, type: string) => void} */
+export function chooseProblem(playground, type) {
+  const { experiment } = playground.state;
   visited.set(experiment.spec.problem.type, experiment.spec.problem);
-  store.load(withProblem(switchProblem(experiment, catalog, type), visited.get(type) ?? {}));
+  playground.switchTo(
+    withProblem(switchProblem(experiment, catalog, type), visited.get(type) ?? {}),
+  );
 }
 
 /**

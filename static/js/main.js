@@ -31,21 +31,23 @@ function startSurfaces() {
   });
 }
 
-/** @param {HTMLElement} section */
-function startNetworks(section) {
-  import("./networks/start.js").then(
-    (module) => module.startNetworks(section),
+/** @typedef {(section: HTMLElement) => unknown} Start */
+
+/** @type {(load: () => Promise<Start>) => Start} */
+const loaded = (load) => (section) =>
+  load().then(
+    (start) => start(section),
     (error) => {
-      notify("The Networks page could not be loaded. Reload to try again.", true);
+      notify("This page could not be loaded. Reload to try again.", true);
       throw error;
     },
   );
-}
 
 /** A playground computes nothing until it is first shown. */
 const unstarted = new Map([
   ["surfaces", startSurfaces],
-  ["networks", startNetworks],
+  ["networks", loaded(async () => (await import("./networks/start.js")).startNetworks)],
+  ["maps", loaded(async () => (await import("./maps/start.js")).startMaps)],
 ]);
 
 startTheme();

@@ -69,6 +69,13 @@ export class Playground extends Store {
   }
 
   /**
+   * Moves to another problem. The Maps page replaces this, so as to fit its axes to the problem.
+   *
+   * @type {(experiment: Experiment, rest?: Partial<State>) => unknown}
+   */
+  switchTo = (experiment, rest) => this.load(experiment, rest);
+
+  /**
    * Changes the experiment. If it was a stored run's, it carries on as a copy.
    *
    * @param {(experiment: Experiment) => Experiment} change

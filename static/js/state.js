@@ -7,6 +7,8 @@
 /** @import { Race } from "./core/race.js" */
 /** @import { Catalog, Experiment, Fault, Run, Surface, View } from "./core/types.js" */
 /** @import { Dataset, NetworkView, Plan, Suggestion } from "./core/types.js" */
+/** @import { MapExperiment, Pair, Sweep } from "./core/types.js" */
+/** @import { Estimate, Offer, Picture } from "./maps/types.js" */
 /** @import { Status } from "./net/connection.js" */
 import { experimentOf, openingExperiment } from "./core/experiment.js";
 import { DEFAULT_NETWORK_VIEW, DEFAULT_VIEW } from "./core/link.js";
@@ -20,6 +22,8 @@ import { Playground } from "./playground.js";
  * @property {Theme} theme
  * @property {Experiment} experiment What the forms hold.
  * @property {Fault[]} faults Why the server refused that.
+ * @property {Record<string, string>} swept The paths of the fields that a map varies, with ranges.
+ * @property {Dataset[]} datasets
  * @property {Plan | null} plan What the last good network spec comes to.
  * @property {Suggestion | null} suggestion The server's defaults for a network's data and model.
  * @property {Race | null} race The last good race, which is what the plots show.
@@ -43,9 +47,21 @@ import { Playground } from "./playground.js";
  *
  * @typedef {object} OfNetworks
  * @property {NetworkView} view
- * @property {Dataset[]} datasets
  * @property {string | null} draft The id of the run on show, if History does not list it.
  * @typedef {Common & OfNetworks} NetworkState
+ *
+ * @typedef {object} OfMaps
+ * @property {MapExperiment} experiment
+ * @property {Offer[][]} offers What an axis can vary, for each optimizer.
+ * @property {Estimate | null} estimate That of the last good experiment.
+ * @property {Picture | null} picture The last good map, which is what the plots show.
+ * @property {Sweep | null} sweep The picture's, as it is now; null once the server has dropped it.
+ * @property {number} done How many of its cells the page has.
+ * @property {string | null} draft Its id, if History does not list it.
+ * @property {Sweep | null} opened The stored sweep that was last asked for.
+ * @property {string | null} deleted The id of the last one that was deleted in History.
+ * @property {Pair | null} pointer The place being read, on every panel at once.
+ * @typedef {Omit<Common, "experiment"> & OfMaps} MapState
  */
 
 /** @type {Catalog} */
@@ -56,6 +72,8 @@ const BLANK = {
   page: "",
   theme: "light",
   faults: [],
+  swept: {},
+  datasets: [],
   plan: null,
   suggestion: null,
   race: null,
@@ -93,15 +111,42 @@ export const networks = new Playground(
     ...BLANK,
     experiment: NO_NETWORK,
     view: DEFAULT_NETWORK_VIEW,
-    datasets: [],
     draft: null,
   }),
   { hidden: [] },
 );
-store.watch(["page", "theme"], ({ page, theme }) => networks.set({ page, theme }));
+
+/** Stands in the Maps page's store until it is first shown. */
+export const NO_MAP = {
+  ...store.state.experiment,
+  map: { axes: [], target: null, colour: "loss", home: null },
+};
+
+export const maps = new Playground(
+  "maps",
+  /** @type {MapState} */ ({
+    ...BLANK,
+    experiment: NO_MAP,
+    view: DEFAULT_VIEW,
+    offers: [],
+    estimate: null,
+    picture: null,
+    sweep: null,
+    done: 0,
+    draft: null,
+    opened: null,
+    deleted: null,
+    pointer: null,
+  }),
+  {},
+);
+store.watch(["page", "theme"], ({ page, theme }) => {
+  networks.set({ page, theme });
+  maps.set({ page, theme });
+});
 
 /** @type {Playground<Common>[]} */
-export const playgrounds = /** @type {any[]} */ ([store, networks]);
+export const playgrounds = /** @type {any[]} */ ([store, networks, maps]);
 
 /** @type {(page: string | undefined) => Playground<Common> | undefined} */
 export const playgroundOf = (page) => playgrounds.find(({ name }) => name === page);

@@ -52,12 +52,13 @@ def net(new_playground):
 
 @pytest.fixture
 def api(server):
-    """The server's API, with no runs stored before or after the test."""
+    """The server's API, with nothing stored before or after the test."""
 
     def clear():
-        while runs := client.get("runs").json():
-            for run in runs:
-                client.delete(f"runs/{run['id']}")
+        for kind in ("runs", "sweeps"):
+            while jobs := client.get(kind).json():
+                for job in jobs:
+                    client.delete(f"{kind}/{job['id']}")
 
     with httpx.Client(base_url=f"{server.url}/api/", timeout=120, trust_env=False) as client:
         clear()

@@ -81,12 +81,13 @@ class Networks(Playground):
             }""",
             arg=chart.element_handle(),
         )
-        return chart.evaluate("""({ drawn }) => Object.fromEntries(drawn.lines.map(({ curve, rows }) => [
-          curve.label ?? curve.runner.label,
-          rows.map((row) => [
-            drawn.subject.ruler.at(curve.runner.track, curve.steps?.[row] ?? row), curve.valueAt(row),
-          ]),
-        ]))""")
+        return chart.evaluate("""({ drawn: { lines, subject } }) => Object.fromEntries(
+          lines.map(({ curve, rows }) => [
+            curve.label ?? curve.runner.label,
+            rows.map((row) => [
+              subject.ruler.at(curve.runner.track, curve.steps?.[row] ?? row), curve.valueAt(row),
+            ]),
+          ]))""")
 
     def chart(self, index):
         return self.main.locator("network-charts curve-chart").nth(index)

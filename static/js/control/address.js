@@ -1,18 +1,19 @@
 /**
- * Keeps the address and the page in step: `#surfaces/…` and `#networks/…` are share links,
- * `#runs/ID` is a stored run, and `#NAME` the section whose `data-page` is NAME.
+ * Keeps the address and the page in step: `#surfaces/…`, `#networks/…` and `#maps/…` are share
+ * links, `#runs/ID` and `#sweeps/ID` are stored, and `#NAME` is the section with that `data-page`.
  */
 
-/** @import { Experiment, Run } from "../core/types.js" */
+/** @import { Experiment, Run, Sweep } from "../core/types.js" */
 /** @import { Playground } from "../playground.js" */
 /** @import { Common } from "../state.js" */
 import { attempt, notify } from "../actions.js";
-import { experimentOf, pageOf } from "../core/experiment.js";
+import { experimentOf, homeOf, pageOf } from "../core/experiment.js";
 import { readLink, writeLink } from "../core/link.js";
+import { experimentOfSweep } from "../core/map.js";
 import { whenSettled } from "../core/pacing.js";
-import { call, isOpen, runRoute } from "../net/api.js";
+import { call, isOpen, runRoute, sweepRoute } from "../net/api.js";
 import { END } from "../playground.js";
-import { catalog, connection, playgroundOf, playgrounds, store } from "../state.js";
+import { catalog, connection, maps, playgroundOf, playgrounds, store } from "../state.js";
 
 const SETTLE_MS = 300;
 
@@ -35,7 +36,7 @@ export function linkTo({ state }) {
  * @param {number | null} [step]
  */
 export function openExperiment(experiment, rest, step) {
-  const page = pageOf(experiment.spec);
+  const page = homeOf(experiment);
   playgroundOf(page)?.load(experiment, rest, step);
   store.set({ page });
 }
@@ -50,6 +51,14 @@ export function openRun(run) {
   if (playgroundOf(page)?.state.runId === run.id) return store.set({ page });
   const step = run.network && isOpen(run) ? END : null;
   openExperiment(experimentOf(run.spec, catalog), { runId: run.id, run }, step);
+}
+
+/** @param {Sweep} sweep */
+function openSweep(sweep) {
+  if (maps.state.runId !== sweep.id) {
+    maps.load(experimentOfSweep(sweep.spec, catalog), { runId: sweep.id, opened: sweep });
+  }
+  store.set({ page: maps.name });
 }
 
 /** @param {string} link */
@@ -76,12 +85,12 @@ export async function startAddress(pages) {
   /** The address as last read or written. Another one means that a `hashchange` is on its way. */
   let known = "";
 
-  /** @param {string} id */
-  async function readRun(id) {
+  /** @type {(route: string, open: (stored: any) => void) => Promise<void>} */
+  async function readStored(route, open) {
     const { hash } = location;
     await attempt(async () => {
-      const run = await connection.persist(() => call("GET", runRoute(id)));
-      if (location.hash === hash) openRun(run);
+      const stored = await connection.persist(() => call("GET", route));
+      if (location.hash === hash) open(stored);
     });
     if (store.state.page === "") store.set({ page: "surfaces" });
   }
@@ -90,7 +99,9 @@ export async function startAddress(pages) {
     const { hash } = location;
     const [section, id] = hash.slice(1).split("/");
     if (section === "runs" && id) {
-      await readRun(id);
+      await readStored(runRoute(id), openRun);
+    } else if (section === "sweeps" && id) {
+      await readStored(`${sweepRoute(id)}?cells=false`, openSweep);
     } else if (playgroundOf(section) && id !== undefined && hash !== written.get(section)) {
       written.set(section, hash);
       openLink(hash.slice(1));
@@ -106,7 +117,8 @@ export async function startAddress(pages) {
     const { experiment, view, runId } = playground.state;
     const opening = openings.get(playground);
     if (experiment === opening?.experiment && view === opening.view && !runId) return;
-    const address = runId === null ? linkTo(playground).hash : `#runs/${runId}`;
+    const kind = playground.name === maps.name ? "sweeps" : "runs";
+    const address = runId === null ? linkTo(playground).hash : `#${kind}/${runId}`;
     written.set(playground.name, address);
     history.replaceState(null, "", address);
     known = location.hash;

@@ -8,8 +8,7 @@ import { startUndo } from "./undo.js";
 /** @typedef {Record<string, (event: KeyboardEvent) => void>} Keys */
 
 /** @type {(store: Playground<Common>) => Keys} */
-function commonKeys(store) {
-  const { undo, redo } = startUndo(store);
+function playbackKeys(store) {
   return {
     " ": () => store.togglePlay(),
     k: () => store.togglePlay(),
@@ -20,8 +19,6 @@ function commonKeys(store) {
     "<": () => store.changeSpeed(-1),
     ">": () => store.changeSpeed(1),
     c: () => store.editFromCursor(store.state.editStep === null),
-    Undo: ({ shiftKey }) => (shiftKey ? redo() : undo()),
-    "?": () => document.getElementById("keys")?.togglePopover(),
   };
 }
 
@@ -51,9 +48,17 @@ function nameOf({ key, ctrlKey, metaKey, altKey }) {
 /**
  * @param {Playground<any>} store
  * @param {Keys} own Those that this playground adds.
+ * @param {boolean} [playback] Whether it has a race to play.
  */
-export function startKeys(store, own) {
-  const keys = { ...commonKeys(store), ...own };
+export function startKeys(store, own, playback = true) {
+  const { undo, redo } = startUndo(store);
+  /** @type {Keys} */
+  const keys = {
+    ...(playback && playbackKeys(store)),
+    Undo: ({ shiftKey }) => (shiftKey ? redo() : undo()),
+    "?": () => document.getElementById("keys")?.togglePopover(),
+    ...own,
+  };
   addEventListener("pointerup", () => {
     clicked = document.activeElement;
   });

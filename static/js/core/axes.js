@@ -58,7 +58,7 @@ function decades(low, high, wanted) {
  *
  * @type {(low: number, high: number, wanted: number) => number[]}
  */
-function logTicks(low, high, wanted) {
+export function logTicks(low, high, wanted) {
   if (3 * Math.log10(high / low) > wanted + 1) return decades(low, high, wanted);
   const fine = decades(low / 10, high, 4).flatMap((power) => [power, 2 * power, 5 * power]);
   return fine.filter((tick) => tick >= low && tick <= high);

@@ -27,6 +27,13 @@ export const withOptimizer = (experiment, index, optimizer) =>
 export const pageOf = ({ problem }) => (problem?.type === "network" ? "networks" : "surfaces");
 
 /**
+ * The playground that an experiment belongs on.
+ *
+ * @param {Experiment} experiment
+ */
+export const homeOf = (experiment) => ("map" in experiment ? "maps" : pageOf(experiment.spec));
+
+/**
  * Whether two experiments are on the same surface or the same data, whatever their settings.
  *
  * @type {(a: Experiment, b: Experiment) => boolean}
@@ -129,10 +136,10 @@ export function switchProblem(experiment, catalog, type) {
  * @param {Record<string, number>} [rates] The suggested rates, if not the catalogue's.
  * @returns {Experiment}
  */
-export function addOptimizer({ spec, colours }, catalog, type, rates) {
+export function addOptimizer({ spec, colours, ...rest }, catalog, type, rates) {
   const known = rates ?? entryOf(catalog.problems, spec.problem.type).rates ?? {};
   const optimizers = [...spec.optimizers, suggested(known, type)];
-  return { spec: { ...spec, optimizers }, colours: [...colours, freeColour(colours)] };
+  return { ...rest, spec: { ...spec, optimizers }, colours: [...colours, freeColour(colours)] };
 }
 
 /**
@@ -140,7 +147,7 @@ export function addOptimizer({ spec, colours }, catalog, type, rates) {
  *
  * @type {(experiment: Experiment, index: number) => Experiment}
  */
-export function duplicateOptimizer({ spec, colours }, index) {
+export function duplicateOptimizer({ spec, colours, ...rest }, index) {
   const original = spec.optimizers[index];
   const copy = original.label ? { ...original, label: `${original.label} copy` } : original;
   const changes = spec.changes.flatMap((change) => {
@@ -149,19 +156,21 @@ export function duplicateOptimizer({ spec, colours }, index) {
     return change.optimizer > index ? next : change;
   });
   return {
+    ...rest,
     spec: { ...spec, optimizers: spec.optimizers.toSpliced(index + 1, 0, copy), changes },
     colours: colours.toSpliced(index + 1, 0, freeColour(colours)),
   };
 }
 
 /** @type {(experiment: Experiment, index: number) => Experiment} */
-export function removeOptimizer({ spec, colours }, index) {
+export function removeOptimizer({ spec, colours, ...rest }, index) {
   const changes = spec.changes
     .filter((change) => change.optimizer !== index)
     .map((change) =>
       change.optimizer > index ? { ...change, optimizer: change.optimizer - 1 } : change,
     );
   return {
+    ...rest,
     spec: { ...spec, optimizers: spec.optimizers.toSpliced(index, 1), changes },
     colours: colours.toSpliced(index, 1),
   };

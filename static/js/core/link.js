@@ -7,7 +7,8 @@
 
 /** @import { Catalog, Experiment, NetworkView, Region, Settings, View } from "./types.js" */
 import { HOME_CAMERA, orbit } from "./camera.js";
-import { experimentOf, pageOf } from "./experiment.js";
+import { experimentOf, homeOf, pageOf, withSpec } from "./experiment.js";
+import { mapOf } from "./map.js";
 import { PROGRESS } from "./metrics.js";
 import { LAYER_METRICS, NETWORK_METRICS, TABS } from "./network-metrics.js";
 import { SPEEDS } from "./race.js";
@@ -161,13 +162,15 @@ export function checkShape(spec, catalog) {
 /**
  * The part of the address after `#`.
  *
- * @param {Shared} shared
+ * @param {Pick<Shared, "experiment"> & Partial<Shared>} shared
  */
 export function writeLink({ experiment, view, step }) {
-  const bytes = new TextEncoder().encode(JSON.stringify({ ...experiment, view, step }));
+  const page = homeOf(experiment);
+  const content = page === "maps" ? experiment : { ...experiment, view, step };
+  const bytes = new TextEncoder().encode(JSON.stringify(content));
   const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
   const payload = base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
-  return `${pageOf(experiment.spec)}/${VERSION}/${payload}`;
+  return `${page}/${VERSION}/${payload}`;
 }
 
 /** @type {(payload: string) => Settings} */
@@ -189,20 +192,25 @@ function decode(payload) {
  * @returns {Shared}
  */
 export function readLink(link, catalog) {
-  const [, version, payload = ""] = link.split("/");
+  const [page, version, payload = ""] = link.split("/");
   if (version !== VERSION) {
     const newer = Number(version) > Number(VERSION);
     throw new RangeError(newer ? "it was made by a newer version of optiplay" : DAMAGED);
   }
-  const { spec, colours, view: given, step } = decode(payload);
+  const { spec, colours, view: given, step, map } = decode(payload);
   checkShape(spec, catalog);
   const coloured =
     Array.isArray(colours) &&
     colours.every(isIndex) &&
     [colours.length, new Set(colours).size].every((size) => size === spec.optimizers.length);
   const view = viewOf(given, DEFAULT_VIEW, VIEW_CHECKS);
+  const experiment = experimentOf(spec, catalog, coloured ? colours : undefined);
+  if (page === "maps") {
+    const mapped = { ...withSpec(experiment, { changes: [] }), map: mapOf(map) };
+    return { experiment: mapped, view: DEFAULT_VIEW, step: null };
+  }
   return {
-    experiment: experimentOf(spec, catalog, coloured ? colours : undefined),
+    experiment,
     view:
       pageOf(spec) === "networks"
         ? viewOf(given, DEFAULT_NETWORK_VIEW, NETWORK_VIEW_CHECKS)

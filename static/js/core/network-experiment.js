@@ -23,10 +23,10 @@ const lineUpOf = (optimizers) => JSON.stringify(optimizers.map(({ lr, ...rest })
  * @param {Catalog} catalog
  * @returns {Experiment}
  */
-export function adopt({ spec, colours }, former, suggestion, catalog) {
+export function adopt({ spec, colours, ...rest }, former, suggestion, catalog) {
   const fresh = experimentOf({ ...suggestion.spec, ...pick(spec, ["device"]) }, catalog);
   const sameData = fresh.spec.problem.dataset === spec.problem.dataset;
-  const next = withProblem(fresh, sameData ? pick(spec.problem, OF_THE_DATA) : {});
+  const next = withProblem({ ...rest, ...fresh }, sameData ? pick(spec.problem, OF_THE_DATA) : {});
   const offered = former && experimentOf(former.spec, catalog).spec.optimizers;
   if (offered && lineUpOf(offered) === lineUpOf(spec.optimizers)) return next;
   const optimizers = spec.optimizers.map((optimizer) => ({

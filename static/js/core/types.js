@@ -139,6 +139,26 @@
  * @property {Spec} spec
  * @property {number[]} colours Each optimizer's place in the palette, which also identifies it.
  *
+ * @typedef {{field: string, from: number, to: number, count: number, scale: "linear" | "log"}} Range
+ * @typedef {Range | {field: string, values: number[]}} Axis
+ * @typedef {{run: Spec, axes: Axis[], target: number | null}} SweepSpec
+ * @typedef {object} MapSettings
+ * @property {Axis[]} axes
+ * @property {number | null} target
+ * @property {string} colour What colours the cells.
+ * @property {Axis[] | null} home The axes before they were zoomed.
+ * @typedef {Experiment & {map: MapSettings}} MapExperiment
+ *
+ * @typedef {object} Sweep
+ * @property {string} id
+ * @property {string} status
+ * @property {SweepSpec} spec
+ * @property {string} device
+ * @property {number} cells For each optimizer.
+ * @property {{label: string, fields: string[], values: number[][], done: number, path: string | null}[]} results
+ * @property {string} created
+ * @property {string | null} error
+ *
  * @typedef {{azimuth: number, elevation: number, distance: number}} Camera
  * @typedef {object} View How an experiment is being looked at.
  * @property {"contour" | "relief"} mode

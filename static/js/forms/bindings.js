@@ -1,4 +1,4 @@
-/** The parts of a spec that both playgrounds' forms edit. */
+/** The parts of a spec that all playgrounds' forms edit. */
 
 /** @import { Playground } from "../playground.js" */
 /** @import { Binding } from "./setting-field.js" */
@@ -19,8 +19,16 @@ export const runBinding = (playground) => ({
   write: (set) => playground.edit((experiment) => withSpec(experiment, set)),
 });
 
-/** Faults below these paths are shown on the optimizers' cards. */
-export const OPTIMIZER_PATHS = Array.from(
-  { length: catalog.limits.optimizers },
-  (_, index) => `optimizers.${index}`,
-);
+/** Faults below these paths are shown on the optimizers' cards, or in a map's form. */
+export const SHOWN_ELSEWHERE = [
+  ...Array.from({ length: catalog.limits.optimizers }, (_, index) => `optimizers.${index}`),
+  "axes",
+  "target",
+];
+
+/**
+ * The id of a control that the Maps page repeats.
+ *
+ * @type {(playground: {name: string}, id: string) => string}
+ */
+export const idOn = ({ name }, id) => (name === "maps" ? `map-${id}` : id);

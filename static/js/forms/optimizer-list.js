@@ -33,6 +33,22 @@ function picker(playground) {
 }
 
 /**
+ * What can be done with the race as a whole. Its code is fetched when it is first wanted.
+ *
+ * @param {Playground<Common>} playground
+ */
+function raceTools(playground) {
+  const tune = async () => (await import("../tuning/tune-dialog.js")).tuneAll(playground);
+  const map = async () => (await import("../maps/actions.js")).mapRace(playground.state.experiment);
+  return h(
+    "span",
+    {},
+    button("Tune all", tune, { title: "Find each optimizer’s best rate, on the same budget" }),
+    button("Map this race", map, { title: "Run it over a grid of starts or settings" }),
+  );
+}
+
+/**
  * A card for each optimizer in the race, and the choice of when edits to them apply.
  *
  * @extends {Component<Common>}
@@ -49,7 +65,9 @@ class OptimizerList extends Component {
     const add = h("button", { type: "button", class: "add" }, icon("plus"), "Add optimizer");
     add.onclick = () => dialog.showModal();
     const scope = segmented("Edits apply to", whole, onward);
-    this.append(h("header", {}, h("h2", {}, "Optimizers"), scope), list, add, dialog);
+    const ofRace = this.store.name === "maps" ? [] : [scope, raceTools(this.store)];
+    const header = h("header", {}, h("h2", {}, "Optimizers"), ofRace[0]);
+    this.append(header, list, h("footer", {}, add, ofRace[1]), dialog);
 
     this.watch(["editStep"], ({ editStep }) => {
       setPressed(whole, editStep === null);

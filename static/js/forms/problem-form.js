@@ -1,18 +1,16 @@
 /** @import { Field } from "../core/schema.js" */
+/** @import { Common } from "../state.js" */
 /** @import { Binding } from "./setting-field.js" */
 import { chooseProblem } from "../actions.js";
 import { pageOf } from "../core/experiment.js";
 import { faultsAt } from "../core/faults.js";
 import { entryOf, fieldsOf } from "../core/schema.js";
-import { catalog, store } from "../state.js";
+import { catalog } from "../state.js";
 import { button, optionsOf } from "../ui/buttons.js";
 import { Component, h } from "../ui/dom.js";
-import { OPTIMIZER_PATHS, problemBinding, runBinding } from "./bindings.js";
+import { idOn, problemBinding, runBinding, SHOWN_ELSEWHERE } from "./bindings.js";
 import { pathOf, SettingField } from "./setting-field.js";
 import { StrayFaults } from "./stray-faults.js";
-
-const PROBLEM = problemBinding(store);
-const RUN = runBinding(store);
 
 /** @type {(field: Field, binding: Binding) => HTMLElement[]} */
 function controlsOf(field, binding) {
@@ -25,13 +23,18 @@ function controlsOf(field, binding) {
   return [control, h("details", {}, h("summary", {}, "Examples"), list)];
 }
 
-/** The surface with its settings, and the settings of the run as a whole. */
+/**
+ * The surface with its settings, and the settings of the run as a whole.
+ *
+ * @extends {Component<Common>}
+ */
 class ProblemForm extends Component {
   /** @override */
   build() {
-    const surfaces = catalog.problems.filter((problem) => pageOf({ problem }) === "surfaces");
-    const menu = h("select", { id: "surface" }, ...optionsOf(surfaces));
-    menu.onchange = () => chooseProblem(menu.value);
+    const [problem, run] = [problemBinding(this.store), runBinding(this.store)];
+    const surfaces = catalog.problems.filter((entry) => pageOf({ problem: entry }) === "surfaces");
+    const menu = h("select", { id: idOn(this.store, "surface") }, ...optionsOf(surfaces));
+    menu.onchange = () => chooseProblem(this.store, menu.value);
     const about = h("p", { class: "about" });
     const main = h("div", { class: "fields" });
     const rest = h("div", { class: "fields explained" });
@@ -47,7 +50,7 @@ class ProblemForm extends Component {
       about,
       main,
       more,
-      new StrayFaults(RUN.path, () => [...paths(fields), ...OPTIMIZER_PATHS]),
+      new StrayFaults(run.path, () => [...paths(fields), ...SHOWN_ELSEWHERE]),
     );
 
     this.watchValue(
@@ -60,8 +63,8 @@ class ProblemForm extends Component {
         fields = [
           ...fieldsOf(schema)
             .sort((a, b) => Number(b.kind === "string") - Number(a.kind === "string"))
-            .map((field) => ({ field, binding: PROBLEM })),
-          ...fieldsOf(catalog.settings).map((field) => ({ field, binding: RUN })),
+            .map((field) => ({ field, binding: problem })),
+          ...fieldsOf(catalog.settings).map((field) => ({ field, binding: run })),
         ];
         /** @type {(list: typeof fields) => HTMLElement[]} */
         const controls = (list) => list.flatMap(({ field, binding }) => controlsOf(field, binding));

@@ -51,14 +51,22 @@ export class SettingField extends Component {
     const control = this.#control();
     control.id = this.#id;
     control.setAttribute("aria-describedby", `${this.#id}-help ${this.#fault.id}`);
+    const note = h("span", { class: "swept" });
+    note.title = "The map varies this. The box holds the race’s own value, which the map marks ○.";
     this.append(
       h("label", { for: this.#id, title: help }, title),
+      note,
       ...(slider ? [this.#slider(slider)] : []),
       control,
       h("p", { class: "help", id: `${this.#id}-help` }, help),
       this.#fault,
     );
     this.watch(["faults"], () => this.#showFault());
+    this.watch(["swept"], ({ swept }) => {
+      const range = swept[pathOf(this.#binding, name)];
+      note.hidden = range === undefined;
+      note.textContent = note.hidden ? "" : `swept ${range}`.trim();
+    });
   }
 
   /** @param {any} value */

@@ -16,9 +16,10 @@ const SMALLEST = 6;
  * @param {number} count
  * @param {Pair} room In rem, as is the result.
  * @param {Pair} aspects The least and the greatest width over height that suits a picture.
+ * @param {boolean[]} [sides] Whether a heading may be above (false), beside (true), or either.
  * @returns {Tiling}
  */
-export function tile(count, room, [narrowest, widest]) {
+export function tile(count, room, [narrowest, widest], sides = [false, true]) {
   /** @type {(side: number, parts: number) => number} */
   const part = (side, parts) => (side + GAP) / parts - GAP;
   /** @type {(columns: number, beside: boolean, tall: number) => Tiling} */
@@ -34,9 +35,7 @@ export function tile(count, room, [narrowest, widest]) {
 
   const [best] = Array.from({ length: count }, (_, index) => index + 1)
     .flatMap((columns) =>
-      [false, true].map((beside) =>
-        tiling(columns, beside, part(room[1], Math.ceil(count / columns))),
-      ),
+      sides.map((beside) => tiling(columns, beside, part(room[1], Math.ceil(count / columns)))),
     )
     .sort((a, b) => area(b) - area(a));
   if (best.picture[1] >= SMALLEST) return best;

@@ -80,15 +80,26 @@ export async function call(method, route, body, signal) {
  * The file that a route answers with.
  *
  * @param {string} route
+ * @param {AbortSignal} [signal]
  */
-export async function fetchFile(route) {
-  const [response, file] = await exchange(route, {}, (answer) => answer.blob());
+export async function fetchFile(route, signal) {
+  const [response, file] = await exchange(route, { signal }, (answer) => answer.blob());
   if (!response.ok) readAnswer(response, await file.text());
   return file;
 }
 
 /** @type {(id: string) => string} */
 export const runRoute = (id) => `runs/${encodeURIComponent(id)}`;
+
+/** @type {(id: string) => string} */
+export const sweepRoute = (id) => `sweeps/${encodeURIComponent(id)}`;
+
+/**
+ * The route of a stored run or sweep.
+ *
+ * @type {(job: {id: string, cells?: number}) => string}
+ */
+export const routeOf = (job) => ("cells" in job ? sweepRoute : runRoute)(job.id);
 
 /**
  * Whether a run may yet get more rows.

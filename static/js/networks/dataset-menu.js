@@ -1,7 +1,8 @@
 /** @import { Dataset } from "../core/types.js" */
-/** @import { NetworkState } from "../state.js" */
+/** @import { Common } from "../state.js" */
 import { attempt } from "../actions.js";
 import { faultsAt } from "../core/faults.js";
+import { idOn } from "../forms/bindings.js";
 import { TableUpload } from "../forms/table-upload.js";
 import { Component, h, setText } from "../ui/dom.js";
 import { choose, readDatasets } from "./actions.js";
@@ -14,7 +15,7 @@ const GROUPS = {
 };
 const UPLOAD = "upload";
 
-/** @type {(state: NetworkState) => Dataset | undefined} */
+/** @type {(state: Common) => Dataset | undefined} */
 export const datasetOf = ({ datasets, experiment }) =>
   datasets.find(({ id }) => id === experiment.spec.problem.dataset);
 
@@ -33,15 +34,16 @@ const optionOf = ({ id, title, available }) =>
 /**
  * The choice of data, with what it is and whose it is.
  *
- * @extends {Component<NetworkState>}
+ * @extends {Component<Common>}
  */
 export class DatasetMenu extends Component {
-  #menu = h("select", { id: "dataset" });
+  #menu = h("select");
   #hint = h("p", { class: "aside", role: "status", hidden: true });
 
   /** @override */
   build() {
     const menu = this.#menu;
+    menu.id = idOn(this.store, "dataset");
     const upload = new TableUpload();
     const [about, fault] = [h("p", { class: "about" }), h("p", { class: "fault", role: "alert" })];
     const credit = h("div", { class: "about" });
@@ -110,7 +112,7 @@ export class DatasetMenu extends Component {
    */
   async #adopt({ id }) {
     await this.#reread();
-    if (id !== this.store.state.experiment.spec.problem.dataset) await choose(id);
+    if (id !== this.store.state.experiment.spec.problem.dataset) await choose(this.store, id);
   }
 
   /** @param {string} id */
@@ -119,7 +121,7 @@ export class DatasetMenu extends Component {
     // It may have been installed since the list was read.
     if (!find()?.available) await attempt(() => this.#reread());
     const dataset = find();
-    if (!dataset || dataset.available) return choose(id);
+    if (!dataset || dataset.available) return choose(this.store, id);
     this.#hint.hidden = false;
     this.#hint.replaceChildren(...withCode(dataset.hint ?? `${dataset.title} is not installed.`));
   }

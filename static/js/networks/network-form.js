@@ -1,46 +1,45 @@
 /** @import { Field } from "../core/schema.js" */
 /** @import { Dataset } from "../core/types.js" */
 /** @import { Binding } from "../forms/setting-field.js" */
-/** @import { NetworkState } from "../state.js" */
+/** @import { Playground } from "../playground.js" */
+/** @import { Common } from "../state.js" */
 import { faultsAt } from "../core/faults.js";
 import { countIn, lengthUnit, withModel } from "../core/network-experiment.js";
 import { count, counted } from "../core/numbers.js";
 import { entryOf, fieldsOf } from "../core/schema.js";
-import { OPTIMIZER_PATHS, problemBinding, runBinding } from "../forms/bindings.js";
+import { idOn, problemBinding, runBinding, SHOWN_ELSEWHERE } from "../forms/bindings.js";
 import { pathOf, SettingField } from "../forms/setting-field.js";
 import { StrayFaults } from "../forms/stray-faults.js";
-import { catalog, networks } from "../state.js";
+import { catalog } from "../state.js";
 import { button, optionsOf, segmented, setPressed } from "../ui/buttons.js";
 import { Component, h, setText } from "../ui/dom.js";
 import { choose } from "./actions.js";
 import { DatasetMenu, datasetOf } from "./dataset-menu.js";
 import { WidthsField } from "./widths-field.js";
 
+/** @typedef {Playground<Common>} Store */
 /** @typedef {{field: Field, binding: Binding}} Control */
 
-const PROBLEM = problemBinding(networks);
-const RUN = runBinding(networks);
-
-/** @type {Binding} */
-const MODEL = {
+/** @type {(store: Store) => Binding} */
+const modelBinding = (store) => ({
   path: () => "problem.model",
   read: ({ experiment }) => experiment.spec.problem.model,
-  write: (set) => networks.edit((experiment) => withModel(experiment, set)),
-};
+  write: (set) => store.edit((experiment) => withModel(experiment, set)),
+});
 
 /**
  * The problem, with the set's own size and noise in place of null.
  *
- * @type {Binding}
+ * @type {(store: Store) => Binding}
  */
-const DATA = {
-  ...PROBLEM,
+const dataBinding = (store) => ({
+  ...problemBinding(store),
   read(state) {
-    const { size, noise } = PROBLEM.read(state);
-    const dataset = datasetOf(networks.state);
+    const { size, noise } = state.experiment.spec.problem;
+    const dataset = datasetOf(state);
     return { size: size ?? dataset?.rows ?? null, noise: noise ?? dataset?.noise ?? null };
   },
-};
+});
 
 const PROBLEM_FIELDS = fieldsOf(entryOf(catalog.problems, "network").schema, "networks");
 const RUN_FIELDS = fieldsOf(catalog.network_settings, "networks");
@@ -59,8 +58,9 @@ function unfitness(model, dataset) {
   return model === "logistic" && dataset?.task === "regression" ? "needs classes" : "";
 }
 
-/** @type {(state: NetworkState) => Control[]} */
-function dataControls(state) {
+/** @type {(store: Store) => Control[]} */
+function dataControls(store) {
+  const { state } = store;
   const dataset = datasetOf(state);
   const fixed = dataset && dataset.kind !== "generated";
   const slider = { min: Math.min(20, (dataset?.rows ?? 0) / 2) | 0, max: dataset?.rows ?? 0 };
@@ -68,39 +68,39 @@ function dataControls(state) {
   return [
     ...named(
       "size",
-      DATA,
+      dataBinding(store),
       fixed ? { slider: { ...slider, min: slider.min || 1, scale: "log" } } : {},
     ),
-    ...(noisy ? named("noise", DATA) : []),
+    ...(noisy ? named("noise", dataBinding(store)) : []),
   ];
 }
 
-/** @type {(state: NetworkState) => Control[]} */
-const modelControls = ({ experiment }) =>
-  fieldsOf(entryOf(catalog.models, experiment.spec.problem.model.type).schema, "networks").map(
-    (field) => ({ field, binding: MODEL }),
-  );
+/** @type {(store: Store) => Control[]} */
+const modelControls = (store) => {
+  const { schema } = entryOf(catalog.models, store.state.experiment.spec.problem.model.type);
+  return fieldsOf(schema, "networks").map((field) => ({ field, binding: modelBinding(store) }));
+};
 
 /** @type {(control: Control) => boolean} */
 const isMain = ({ field }) => Boolean(field.main) || field.kind === "array";
 
-/** @type {(state: NetworkState) => Control[]} */
-function batchControls({ plan }) {
-  const max = Math.max(plan?.network.train ?? 1024, 2);
+/** @type {(store: Store) => Control[]} */
+function batchControls(store) {
+  const max = Math.max(store.state.plan?.network.train ?? 1024, 2);
   const slider = /** @type {const} */ ({ min: 1, max, scale: "log" });
-  return named("batch_size", PROBLEM, { slider, unsetAtTop: true, unset: "full" });
+  return named("batch_size", problemBinding(store), { slider, unsetAtTop: true, unset: "full" });
 }
 
-/** @type {(state: NetworkState) => Control[]} */
-const lengthControls = ({ experiment }) =>
-  named(lengthUnit(experiment.spec), RUN, { nullable: false });
+/** @type {(store: Store) => Control[]} */
+const lengthControls = (store) =>
+  named(lengthUnit(store.state.experiment.spec), runBinding(store), { nullable: false });
 
-/** @type {(state: NetworkState) => Control[]} */
-function furtherControls(state) {
-  const unused = [...PLACED, datasetOf(state)?.own_test ? "test" : ""];
+/** @type {(store: Store) => Control[]} */
+function furtherControls(store) {
+  const unused = [...PLACED, datasetOf(store.state)?.own_test ? "test" : ""];
   return [
-    ...PROBLEM_FIELDS.map((field) => ({ field, binding: PROBLEM })),
-    ...RUN_FIELDS.map((field) => ({ field, binding: RUN })),
+    ...PROBLEM_FIELDS.map((field) => ({ field, binding: problemBinding(store) })),
+    ...RUN_FIELDS.map((field) => ({ field, binding: runBinding(store) })),
   ].filter(({ field }) => !unused.includes(field.name));
 }
 
@@ -110,7 +110,7 @@ const placeOf = ({ field, binding }) => pathOf(binding, field.name);
 /**
  * The data, the model, and how the model is trained.
  *
- * @extends {Component<NetworkState>}
+ * @extends {Component<Common>}
  */
 class NetworkForm extends Component {
   /** @type {Map<HTMLElement, Control[]>} What each list of fields holds. */
@@ -122,21 +122,20 @@ class NetworkForm extends Component {
       "details",
       {},
       h("summary", {}, "More settings"),
-      this.#list((state) => modelControls(state).filter((control) => !isMain(control)), true),
+      this.#list((store) => modelControls(store).filter((control) => !isMain(control)), true),
       this.#list(furtherControls, true),
     );
     const claimed = () => [...this.#lists.values()].flat().map(placeOf);
-    const model = h("section", {}, ...this.#model(), new StrayFaults(MODEL.path, claimed));
+    const { path } = modelBinding(this.store);
+    const model = h("section", {}, ...this.#model(), new StrayFaults(path, claimed));
     this.append(
       h("section", {}, new DatasetMenu(), this.#list(dataControls)),
       model,
       h("section", {}, ...this.#training(), more),
-      new StrayFaults(RUN.path, () => [
-        ...claimed(),
-        ...OPTIMIZER_PATHS,
-        MODEL.path(),
-        "problem.dataset",
-      ]),
+      new StrayFaults(
+        () => "",
+        () => [...claimed(), ...SHOWN_ELSEWHERE, path(), "problem.dataset"],
+      ),
     );
     this.watch(["faults"], ({ faults }) => {
       const folded = [...this.#lists].flatMap(([list, all]) => (more.contains(list) ? all : []));
@@ -147,15 +146,15 @@ class NetworkForm extends Component {
   /**
    * A list of fields, made anew only when the fields themselves change.
    *
-   * @param {(state: NetworkState) => Control[]} controlsOf
+   * @param {(store: Store) => Control[]} controlsOf
    */
   #list(controlsOf, explained = false) {
     const list = h("div", { class: explained ? "fields explained" : "fields" });
     this.watchValue(
       ["experiment", "datasets", "plan"],
-      (state) => JSON.stringify(controlsOf(state)),
+      () => JSON.stringify(controlsOf(this.store)),
       () => {
-        const controls = controlsOf(this.store.state);
+        const controls = controlsOf(this.store);
         this.#lists.set(list, controls);
         const elements = controls.map(({ field, binding }) =>
           field.kind === "array"
@@ -170,10 +169,10 @@ class NetworkForm extends Component {
 
   #model() {
     const options = optionsOf(catalog.models);
-    const menu = h("select", { id: "model" }, ...options);
+    const menu = h("select", { id: idOn(this.store, "model") }, ...options);
     const chosen = () => this.store.state.experiment.spec.problem;
     menu.onchange = async () => {
-      await choose(chosen().dataset, menu.value);
+      await choose(this.store, chosen().dataset, menu.value);
       menu.value = chosen().model.type;
     };
     const about = h("p", { class: "about" });
@@ -195,7 +194,7 @@ class NetworkForm extends Component {
       setText(about, `${sizes} · ${counted(network.parameters, "parameter")}`);
     });
     const heading = h("h2", {}, h("label", { for: menu.id }, "Model"));
-    const fields = this.#list((state) => modelControls(state).filter(isMain));
+    const fields = this.#list((store) => modelControls(store).filter(isMain));
     return [h("header", {}, heading, menu), fields, about];
   }
 

@@ -14,11 +14,9 @@ import { TABS } from "../core/network-metrics.js";
 import { call, isOpen, runRoute } from "../net/api.js";
 import { END } from "../playground.js";
 import { catalog, NO_NETWORK, networks } from "../state.js";
-import { readDatasets, suggestionFor } from "./actions.js";
+import { OPENING_DATA, readDatasets, suggestionFor } from "./actions.js";
 import { NetworkStage } from "./network-stage.js";
 import { LAST_RUN, rejoin, startTraining, train } from "./training.js";
-
-const OPENING_DATA = "spirals";
 
 const isBlank = () => networks.state.experiment === NO_NETWORK;
 

@@ -5,14 +5,15 @@ import { openExperiment } from "../control/address.js";
 import { csvChunks } from "../core/csv.js";
 import { experimentOf } from "../core/experiment.js";
 import { checkShape } from "../core/link.js";
+import { experimentOfSweep, sweepOf } from "../core/map.js";
 import { count } from "../core/numbers.js";
 import { stepOf } from "../core/race.js";
-import { fetchFile, runRoute } from "../net/api.js";
-import { catalog, playgroundOf, store } from "../state.js";
+import { call, fetchFile, runRoute } from "../net/api.js";
+import { catalog, maps, playgroundOf, store } from "../state.js";
 import { button } from "../ui/buttons.js";
 import { h, swatch } from "../ui/dom.js";
 
-/** @type {(race: Race, ending: string) => string} */
+/** @type {(race: Pick<Race, "spec">, ending: string) => string} */
 const nameOf = ({ spec: { problem } }, ending) =>
   `optiplay-${problem.dataset ?? problem.type}${ending}`;
 
@@ -38,11 +39,34 @@ function exportSteps({ race, run }) {
   download(new Blob(parts, { type: "text/csv" }), nameOf(race, ".csv"));
 }
 
+/** @type {(spec: object, name: string) => void} */
+function downloadJson(spec, name) {
+  const text = `${JSON.stringify(spec, null, 2)}\n`;
+  download(new Blob([text], { type: "application/json" }), name);
+}
+
 /** @param {Common} state */
 function exportSpec({ race }) {
-  if (!race) return;
-  const text = `${JSON.stringify(race.spec, null, 2)}\n`;
-  download(new Blob([text], { type: "application/json" }), nameOf(race, ".json"));
+  if (race) downloadJson(race.spec, nameOf(race, ".json"));
+}
+
+/** What can be taken from the map on show. */
+function mapItems() {
+  const { picture } = maps.state;
+  const { experiment } = picture ?? maps.state;
+  /** @param {string} form */
+  const cells = async (form) =>
+    (await import("../maps/actions.js")).withSweep(async (route) => {
+      await call("GET", `${route}?cells=false`);
+      h("a", { href: `api/${route}/cells.${form}`, download: true }).click();
+    });
+  return [
+    button("Every cell as CSV", () => cells("csv"), { disabled: !picture }),
+    button("Every cell as NPZ", () => cells("npz"), { disabled: !picture }),
+    button("The spec as JSON", () =>
+      downloadJson(sweepOf(experiment), nameOf(experiment, "-map.json")),
+    ),
+  ];
 }
 
 /**
@@ -73,8 +97,8 @@ function weightsOf(state) {
 async function openSpec(file) {
   try {
     const spec = JSON.parse(await file.text());
-    checkShape(spec, catalog);
-    openExperiment(experimentOf(spec, catalog));
+    checkShape(spec?.run ?? spec, catalog);
+    openExperiment(spec.run ? experimentOfSweep(spec, catalog) : experimentOf(spec, catalog));
   } catch (error) {
     if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
     const reason = error instanceof SyntaxError ? "it is not JSON" : error.message;
@@ -96,7 +120,9 @@ export function exportMenu() {
   const menu = h("div", { id: "export", class: "menu", popover: true }, steps, spec, open);
   menu.onclick = () => menu.hidePopover();
   menu.addEventListener("beforetoggle", ({ newState }) => {
-    if (newState === "open") menu.replaceChildren(steps, spec, open, ...weightsOf(shown()));
+    if (newState !== "open") return;
+    const own = store.state.page === maps.name ? mapItems() : [steps, spec];
+    menu.replaceChildren(...own, open, ...weightsOf(shown()));
   });
   const update = () => {
     const { race, run } = shown();

@@ -2,8 +2,9 @@
 import { attempt, notify } from "../actions.js";
 import { linkTo } from "../control/address.js";
 import { toggleTheme } from "../control/theme.js";
-import { call, runRoute } from "../net/api.js";
-import { networks, playgroundOf, playgrounds, store } from "../state.js";
+import { sweepOf } from "../core/map.js";
+import { call, routeOf, runRoute } from "../net/api.js";
+import { maps, networks, playgroundOf, playgrounds, store } from "../state.js";
 import { icon, iconButton } from "../ui/buttons.js";
 import { Component, h } from "../ui/dom.js";
 import { exportMenu } from "./export-menu.js";
@@ -17,12 +18,25 @@ const action = (name, label, attributes) =>
     h("span", {}, label),
   );
 
-/** A race on a surface is run again to be stored; a network's draft is only listed. */
+/** A draft that the server has dropped meanwhile is computed again. */
+async function keepMap() {
+  const { sweep, experiment } = maps.state;
+  if (!sweep) return;
+  await call("POST", `preview/${routeOf(sweep)}/keep`).catch((error) => {
+    if (error.status !== 404) throw error;
+    return call("POST", "sweeps", sweepOf(experiment));
+  });
+  if (maps.state.draft === sweep.id) maps.set({ draft: null });
+}
+
+/** A race on a surface is run again to be stored; the draft of a network or a map is only listed. */
 function save() {
   return attempt(async () => {
     const { draft } = networks.state;
     if (store.state.page === store.name) {
       await call("POST", "runs", store.spec);
+    } else if (store.state.page === maps.name) {
+      await keepMap();
     } else if (draft) {
       await call("POST", `preview/${runRoute(draft)}/keep`);
       if (networks.state.draft === draft) networks.set({ draft: null });
@@ -33,6 +47,9 @@ function save() {
 
 function canSave() {
   if (store.state.page === store.name) return store.state.faults.length === 0;
+  if (store.state.page === maps.name) {
+    return maps.state.draft !== null && maps.state.picture?.experiment === maps.state.experiment;
+  }
   const { draft, race, experiment } = networks.state;
   return draft !== null && race?.experiment === experiment;
 }
@@ -66,7 +83,7 @@ class PageActions extends Component {
   /** @override */
   build() {
     const menu = exportMenu();
-    const saving = action("save", "Save", { onclick: save, title: "Store this race in History" });
+    const saving = action("save", "Save", { onclick: save, title: "Store this in History" });
     const ofRace = [
       saving,
       action("link", "Share", { popovertarget: "share" }),
@@ -88,6 +105,7 @@ class PageActions extends Component {
       playground.watch(["page", "experiment", "race", "faults", "run"], update);
     }
     networks.watch(["draft"], update);
+    maps.watch(["draft", "picture"], update);
   }
 }
 

@@ -1,9 +1,9 @@
-/** @import { Result, Run } from "../core/types.js" */
+/** @import { Result, Run, Sweep } from "../core/types.js" */
 import { attempt } from "../actions.js";
 import { brief, count, counted, percent } from "../core/numbers.js";
 import { oneAtATime } from "../core/pacing.js";
-import { call, runRoute } from "../net/api.js";
-import { catalog, connection, playgrounds } from "../state.js";
+import { call, routeOf } from "../net/api.js";
+import { catalog, connection, maps, playgrounds } from "../state.js";
 import { button, deleteButton } from "../ui/buttons.js";
 import { arrange, Component, h, swatch } from "../ui/dom.js";
 import { controlsOf, createdAt, statusOf } from "./run-controls.js";
@@ -11,8 +11,8 @@ import { controlsOf, createdAt, statusOf } from "./run-controls.js";
 const PAGE_SIZE = 25;
 const POLL_MS = 1000;
 const NOTHING =
-  "Nothing is stored yet. Press Save to keep a race, or Train a network; " +
-  "runs that scripts send to the API appear too.";
+  "Nothing is stored yet. Press Save to keep a race or a map, or Train a network; " +
+  "runs and sweeps that scripts send to the API appear too.";
 
 /**
  * How an optimizer did: a classifier by its accuracy, anything else by its loss.
@@ -26,24 +26,51 @@ function scoreOf({ status, loss, test_accuracy, validation_accuracy, test_loss }
   return test_loss == null ? brief(loss, 3) : `${brief(test_loss, 3)} test loss`;
 }
 
-/** @type {(run: Run) => HTMLElement[]} */
+/** @type {(job: Run | Sweep) => HTMLElement[]} */
 const resultsOf = ({ results }) =>
   results.map((result, index) =>
     h(
       "li",
-      { title: result.reason },
+      { title: "reason" in result && result.reason },
       swatch(index),
       h("span", {}, result.label),
-      h("b", { class: result.status }, scoreOf(result)),
+      "status" in result && h("b", { class: result.status }, scoreOf(result)),
     ),
   );
 
-/** @type {(run: Run) => string} */
-function titleOf({ spec: { problem }, network }) {
+/** @type {(job: Run | Sweep) => string} */
+function titleOf(job) {
+  const { problem } = "cells" in job ? job.spec.run : job.spec;
+  const network = problem.type === "network";
   const kind = network ? problem.model.type : problem.type;
   const entry = (network ? catalog.models : catalog.problems).find(({ type }) => type === kind);
   const title = entry?.title ?? kind;
-  return network ? `${network.dataset} · ${title}` : (problem.formula ?? title);
+  const data = "cells" in job ? problem.dataset : job.network?.dataset;
+  const subject = network ? `${data} · ${title}` : (problem.formula ?? title);
+  return "cells" in job ? `Map of ${subject}` : subject;
+}
+
+/** @type {(sweep: Sweep) => string} */
+function sizeOf({ cells, results }) {
+  const [total, done] = [cells * results.length, results.reduce((sum, one) => sum + one.done, 0)];
+  const { fields, values } = results[0];
+  const grid = `${fields.join(" × ")}, ${values.map(({ length }) => count(length)).join(" × ")}`;
+  return `${grid} · ${done < total ? `${count(done)} of ` : ""}${counted(total, "run")}`;
+}
+
+/**
+ * The newest runs and sweeps from an offset on. Each kind has a list of its own, and how many of
+ * each lie before the offset is known from the page before.
+ *
+ * @param {number[]} offsets
+ * @returns {Promise<(Run | Sweep)[]>}
+ */
+async function newest(offsets) {
+  const lists = ["runs", "sweeps"].map((kind, n) =>
+    connection.persist(() => call("GET", `${kind}?limit=${PAGE_SIZE + 1}&offset=${offsets[n]}`)),
+  );
+  const jobs = (await Promise.all(lists)).flat();
+  return jobs.sort((a, b) => Date.parse(b.created) - Date.parse(a.created));
 }
 
 /** @type {(run: Run) => string} */
@@ -58,17 +85,19 @@ function lengthOf({ spec, results, status, network }) {
  * A run's place in the list. It is updated in place, so that a poll never takes a button from
  * under the pointer.
  *
- * @param {Run} first
+ * @param {Run | Sweep} first
  * @param {() => void} refresh
  */
 function entryOf(first, refresh) {
   const { id } = first;
-  const title = titleOf(first);
+  const [title, route] = [titleOf(first), routeOf(first)];
+  const table = "cells" in first ? "cells.csv" : "steps.csv";
   const [state, details, controls] = [h("span"), h("p", { class: "about" }), h("span")];
   const [results, error] = [h("ul"), h("p", { class: "fault" })];
   const remove = () =>
     attempt(async () => {
-      await call("DELETE", runRoute(id));
+      await call("DELETE", route);
+      maps.set({ deleted: id });
       for (const playground of playgrounds) {
         if (playground.state.run?.id === id) playground.set({ runId: null, run: null });
       }
@@ -78,19 +107,19 @@ function entryOf(first, refresh) {
     "div",
     { class: "actions" },
     controls,
-    h("a", { class: "button", href: `#runs/${id}` }, "Open"),
-    h("a", { class: "button", href: `api/${runRoute(id)}/steps.csv`, download: true }, "CSV"),
+    h("a", { class: "button", href: `#${route}` }, "Open"),
+    h("a", { class: "button", href: `api/${route}/${table}`, download: true }, "CSV"),
     deleteButton(remove),
   );
   const heading = h("div", {}, h("h2", {}, h("span", {}, title), state), details);
   const item = h("li", { class: "run" }, heading, results, actions, error);
 
   let [shown, status] = ["", ""];
-  /** @param {Run} run */
+  /** @param {Run | Sweep} run */
   const update = (run) => {
     if (JSON.stringify(run) === shown) return;
     shown = JSON.stringify(run);
-    details.textContent = `${createdAt(run)} · ${lengthOf(run)}`;
+    details.textContent = `${createdAt(run)} · ${"cells" in run ? sizeOf(run) : lengthOf(run)}`;
     results.replaceChildren(...resultsOf(run));
     error.textContent = run.error;
     if (run.status === status) return;
@@ -101,18 +130,21 @@ function entryOf(first, refresh) {
   return { item, update };
 }
 
-/** The stored runs, newest first, kept up to date while they are on show. */
+/** The stored runs and sweeps, newest first, kept up to date while they are on show. */
 class RunHistory extends Component {
   /** @override */
   build() {
-    let offset = 0;
+    /** For each page so far, how many runs and how many sweeps lie before it. */
+    const offsets = [[0, 0]];
+    let following = offsets[0];
     /** @type {Map<string, ReturnType<typeof entryOf>>} */
     let entries = new Map();
     const list = h("ol", { "aria-label": "Stored runs" });
     const empty = h("p", { class: "empty" }, "Loading…");
     /** @param {number} pages */
     const turn = (pages) => {
-      offset = Math.max(0, offset + pages * PAGE_SIZE);
+      if (pages > 0 && following !== offsets.at(-1)) offsets.push(following);
+      else if (pages < 0 && offsets.length > 1) offsets.pop();
       refresh();
     };
     const [newer, older] = [button("Newer", () => turn(-1)), button("Older", () => turn(1))];
@@ -120,10 +152,11 @@ class RunHistory extends Component {
     this.append(h("h1", {}, "History"), empty, list, pager);
 
     const read = async () => {
-      const route = `runs?limit=${PAGE_SIZE + 1}&offset=${offset}`;
-      /** @type {Run[]} */
-      const runs = await connection.persist(() => call("GET", route));
-      if (runs.length === 0 && offset > 0) return turn(-1);
+      const [offset, first] = [offsets[offsets.length - 1], offsets.length === 1];
+      const runs = await newest(offset);
+      if (runs.length === 0 && !first) return turn(-1);
+      const sweeps = runs.slice(0, PAGE_SIZE).filter((run) => "cells" in run).length;
+      following = [offset[0] + PAGE_SIZE - sweeps, offset[1] + sweeps];
       const before = entries;
       entries = new Map();
       for (const run of runs.slice(0, PAGE_SIZE)) {
@@ -135,7 +168,7 @@ class RunHistory extends Component {
       arrange(list, items);
       empty.textContent = NOTHING;
       empty.hidden = runs.length > 0;
-      [newer.disabled, older.disabled] = [offset === 0, runs.length <= PAGE_SIZE];
+      [newer.disabled, older.disabled] = [first, runs.length <= PAGE_SIZE];
       pager.hidden = newer.disabled && older.disabled;
     };
     const refresh = oneAtATime(() => attempt(read));

@@ -1,0 +1,219 @@
+/** @import { Theme } from "../core/palette.js" */
+/** @import { Pair, Samples } from "../core/types.js" */
+/** @import { Shading } from "./shading.js" */
+/** @import { Picture } from "./types.js" */
+import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
+import { isOverStarts } from "../core/map.js";
+import { INKS } from "../core/palette.js";
+import { along, extentOf } from "../core/region.js";
+import { isoline, withGaps } from "../inside/field.js";
+import { drawMark, drawText } from "../plots/marks.js";
+import { isInside, MapPlot, outline } from "./map-plot.js";
+import { axesFor, measureOf, stabilityLine } from "./reading.js";
+import { fillImage } from "./shading.js";
+import { Sheet, strokeThrough } from "./sheet.js";
+import { placeOf } from "./spans.js";
+
+const LEVELS = 11;
+const HATCH_GAP = 7;
+/** The style sheet's `.hatched` has the same two colours. */
+const HATCH = { light: ["#fdf3f1", "#d99a92"], dark: ["#21181b", "#87504d"] };
+/** Minima and labels lie on the cells, whose colours are the same in both themes. */
+const MARK = { fill: "#ffffff", rim: "#141922", edge: 3 };
+
+/** @type {WeakMap<Samples, Path2D>} */
+const contours = new WeakMap();
+
+/**
+ * A surface's contours, in a unit square.
+ *
+ * @param {Samples} ground
+ */
+function contoursOf(ground) {
+  const known = contours.get(ground);
+  if (known) return known;
+  const path = new Path2D();
+  const heights = heightsOf(ground.z, heightScale(ground.z, MEDIAN_HEIGHTS.contour));
+  const values = withGaps(heights.flat());
+  for (let level = 1; level < LEVELS; level += 1) {
+    const ends = isoline(values, [ground.x.length, ground.y.length], level / LEVELS);
+    for (const [n, end] of ends.entries()) path[n % 2 ? "lineTo" : "moveTo"](...end);
+  }
+  contours.set(ground, path);
+  return path;
+}
+
+/** @type {(context: CanvasRenderingContext2D, box: number[], theme: Theme) => void} */
+function hatch(context, [left, top, width, height], theme) {
+  context.save();
+  context.beginPath();
+  context.rect(left, top, width, height);
+  context.clip();
+  [context.fillStyle, context.strokeStyle] = HATCH[theme];
+  context.fill();
+  context.beginPath();
+  const [wide, tall] = [context.canvas.clientWidth, context.canvas.clientHeight];
+  for (let x = 0; x < wide + tall; x += HATCH_GAP) {
+    context.moveTo(x, 0);
+    context.lineTo(x - tall, tall);
+  }
+  context.stroke();
+  context.restore();
+}
+
+/** One optimizer's cells over two axes. Diverged cells are clear, and show the hatching below. */
+export class HeatMap extends MapPlot {
+  /** The best cell, or -1. */
+  best = -1;
+  #image = new OffscreenCanvas(1, 1);
+  /** @type {{picture: Picture, shading: Shading} | null} What the image was made from. */
+  #made = null;
+
+  /** @param {number} optimizer */
+  constructor(optimizer) {
+    super();
+    this.optimizer = optimizer;
+  }
+
+  /**
+   * @override
+   * @param {Picture} picture
+   */
+  fits({ grids }) {
+    return this.#made?.picture.grids === grids;
+  }
+
+  /** @override */
+  optimizerAt() {
+    return this.optimizer;
+  }
+
+  /** @type {(picture: Picture, shading: Shading) => void} */
+  show(picture, shading) {
+    const grid = picture.grids[this.optimizer];
+    const image = new ImageData(...grid.shape);
+    fillImage(new Uint32Array(image.data.buffer), grid, shading);
+    [this.#image.width, this.#image.height] = grid.shape;
+    this.#image.getContext("2d")?.putImageData(image, 0, 0);
+    this.best = shading.colouring === "basin" ? -1 : grid.best(measureOf(picture));
+    this.#made = { picture, shading };
+    this.still.invalidate();
+  }
+
+  /**
+   * The pixel of two values of the axes.
+   *
+   * @type {(values: number[]) => Pair}
+   */
+  #pixelOf([x, y]) {
+    return this.sheet.pixel(placeOf(this.axes[0], x), placeOf(this.axes[1], y));
+  }
+
+  /**
+   * The pixel of a place among the cells, counted in cells.
+   *
+   * @type {(picture: Picture, i: number, j: number) => Pair}
+   */
+  #pixelAmong(picture, i, j) {
+    const [columns, rows] = picture.grids[this.optimizer].shape;
+    const across = this.shownAt(picture, 0, i / columns);
+    return this.sheet.pixel(across, this.shownAt(picture, 1, j / rows));
+  }
+
+  /**
+   * @override
+   * @param {CanvasRenderingContext2D} context
+   * @param {Pair} size
+   * @param {Picture} picture
+   */
+  paintStill(context, size, picture) {
+    const { theme } = this.store.state;
+    this.sheet = new Sheet(size);
+    const rules = this.rulesOf(picture, this.optimizer);
+    const sheet = new Sheet(size, Math.max(0, ...rules[1].ticks.map(({ label }) => label.length)));
+    this.sheet = sheet;
+    const { shape, done } = picture.grids[this.optimizer];
+    const [left, top] = this.#pixelAmong(picture, 0, shape[1]);
+    const [right, bottom] = this.#pixelAmong(picture, shape[0], 0);
+    sheet.clipped(context, () => {
+      context.fillStyle = INKS[theme].grid;
+      context.fillRect(0, 0, ...size);
+      if (done === 0) return;
+      hatch(context, [left, top, right - left, bottom - top], theme);
+      context.imageSmoothingEnabled = (right - left) * devicePixelRatio < 2 * shape[0];
+      context.drawImage(this.#image, left, top, right - left, bottom - top);
+      this.#paintGround(context, picture);
+      this.#paintLimit(context, picture);
+    });
+    sheet.paintRules(context, rules, theme);
+    this.#paintMarks(context, picture);
+  }
+
+  /** @type {(context: CanvasRenderingContext2D, picture: Picture) => void} */
+  #paintGround(context, { ground, basins }) {
+    const even = this.axes.every((axis) => "scale" in axis && axis.scale === "linear");
+    if (!ground || !isOverStarts(this.axes) || !even) return;
+    const { x, y } = extentOf(ground);
+    const [from, to] = [0, 1].map((end) => this.#pixelOf([along(x, end), along(y, end)]));
+    const path = new Path2D();
+    const matrix = [to[0] - from[0], 0, 0, to[1] - from[1], ...from];
+    path.addPath(contoursOf(ground), new DOMMatrix(matrix));
+    Object.assign(context, { strokeStyle: "rgb(10 14 30 / 0.22)", lineWidth: 0.8 }).stroke(path);
+    const found = this.#made?.shading.colouring === "basin" ? (basins?.centres ?? []) : [];
+    for (const { at, known } of found) {
+      if (!known) drawMark(context, "dot", this.#pixelOf(at), { ...MARK, radius: 1.4, edge: 0.8 });
+    }
+    for (const { params } of ground.minima) {
+      drawMark(context, "star", this.#pixelOf(params), { ...MARK, radius: 0.55 * this.sheet.line });
+    }
+  }
+
+  /** @type {(context: CanvasRenderingContext2D, picture: Picture) => void} */
+  #paintLimit(context, picture) {
+    const limit = stabilityLine(picture, this.optimizer);
+    if (!limit) return;
+    const { text, paper } = INKS[this.store.state.theme];
+    const points = limit.points.map((point) => this.#pixelOf(point));
+    strokeThrough(context, points, { strokeStyle: paper, lineWidth: 3.5 });
+    context.setLineDash([6, 4]);
+    strokeThrough(context, points, { strokeStyle: text, lineWidth: 1.6 });
+    context.setLineDash([]);
+    const seen = points.filter((point) => isInside(this.sheet.place(point)));
+    if (seen.length === 0) return;
+    const [x, y] = seen[Math.floor(seen.length / 5)];
+    const leftwards = this.sheet.place([x, y])[0] > 0.5;
+    Object.assign(context, { textAlign: leftwards ? "right" : "left", lineJoin: "round" });
+    drawText(context, limit.label, [x + (leftwards ? -8 : 8), y], MARK);
+  }
+
+  /** @type {(context: CanvasRenderingContext2D, picture: Picture) => void} */
+  #paintMarks(context, picture) {
+    const { text, paper } = INKS[this.store.state.theme];
+    const radius = 0.42 * this.sheet.line;
+    const own = this.#pixelOf(axesFor(picture, this.optimizer).map((one) => one.own ?? Number.NaN));
+    if (isInside(this.sheet.place(own)))
+      drawMark(context, "dot", own, { fill: paper, rim: text, radius, edge: 3 });
+    if (this.best < 0) return;
+    const [i, j] = picture.grids[this.optimizer].indicesOf(this.best);
+    const at = this.#pixelAmong(picture, i + 0.5, j + 0.5);
+    const style = { fill: text, rim: paper, radius: 1.3 * radius, edge: 3 };
+    if (isInside(this.sheet.place(at))) drawMark(context, "diamond", at, style);
+  }
+
+  /**
+   * @override
+   * @param {CanvasRenderingContext2D} context
+   * @param {Pair} place
+   */
+  paintPointer(context, place) {
+    const { picture, theme } = this.store.state;
+    const cell = this.cellAt(this.optimizer, place);
+    if (!picture || cell < 0) return;
+    const [i, j] = picture.grids[this.optimizer].indicesOf(cell);
+    const [from, to] = [0, 1].map((side) => this.#pixelAmong(picture, i + side, j + 1 - side));
+    const grow = Math.max(4 - (to[0] - from[0]) / 2, 0);
+    outline(context, [from[0] - grow, from[1] - grow], [to[0] + grow, to[1] + grow], INKS[theme]);
+  }
+}
+
+customElements.define("heat-map", HeatMap);

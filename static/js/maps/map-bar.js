@@ -1,0 +1,106 @@
+/** @import { MapState } from "../state.js" */
+import { count, counted, percent } from "../core/numbers.js";
+import { duration, Pace } from "../core/progress.js";
+import { isOpen } from "../net/api.js";
+import { button } from "../ui/buttons.js";
+import { Component, h, setText } from "../ui/dom.js";
+import { controlsOf, createdAt, statusOf } from "../views/run-controls.js";
+import { canCompute, compute, keyOf } from "./mapping.js";
+import { countOf } from "./spans.js";
+
+/** @type {(state: MapState) => number} */
+const totalOf = ({ sweep }) => (sweep ? sweep.cells * sweep.results.length : 0);
+
+/** @type {(state: MapState) => boolean} */
+const isOutdated = ({ picture, experiment, busy, faults }) =>
+  picture !== null && (faults.length > 0 || (!busy && picture.key !== keyOf(experiment)));
+
+/**
+ * Where the cells were computed, and by which code.
+ *
+ * @param {NonNullable<MapState["sweep"]>} sweep
+ */
+function wayOf({ device, results }) {
+  const paths = [...new Set(results.flatMap(({ path }) => path ?? []))];
+  const code = paths.length > 0 ? `, ${paths.join(" and ")} path` : "";
+  return `on the ${device === "cuda" ? "GPU" : "CPU"}${code}`;
+}
+
+/**
+ * What the bar says when no map is under way.
+ *
+ * @type {(state: MapState) => string}
+ */
+function restingText(state) {
+  const { sweep, picture, experiment, estimate, faults, draft, done } = state;
+  if (faults.length > 0)
+    return `${picture ? "Out of date" : "Not ready"}: correct the setting in red.`;
+  if (estimate && !estimate.quick && (!sweep || picture?.key !== keyOf(experiment))) {
+    const cells = experiment.map.axes.reduce((all, axis) => all * countOf(axis), 1);
+    const runs = counted(cells * experiment.spec.optimizers.length, "run");
+    return `${picture ? "Out of date" : "Ready"}: ${runs} will take about ${duration(estimate.seconds)}.`;
+  }
+  if (!sweep) return "Getting ready…";
+  if (sweep.error) return sweep.error;
+  const total = totalOf(state);
+  if (done < total) {
+    const part = `Cancelled after ${count(done)} of ${counted(total, "run")} ${wayOf(sweep)}.`;
+    return `${part} Missing cells show their nearest neighbour.`;
+  }
+  const kind = sweep.id === draft ? "Click a cell to open its run." : `Stored ${createdAt(sweep)}.`;
+  return `${counted(total, "run")} ${wayOf(sweep)}. ${kind}`;
+}
+
+/**
+ * The estimate and the Compute button, or how far the map on show has come, with its controls.
+ *
+ * @extends {Component<MapState>}
+ */
+class MapBar extends Component {
+  /** @override */
+  build() {
+    const { store } = this;
+    const [status, text, controls] = [h("span"), h("p"), h("span", { class: "actions" })];
+    const start = button("Compute", compute, { class: "primary", title: "Compute (T)" });
+    const meter = h("progress", { "aria-label": "Computing" });
+    this.append(status, text, controls, start, meter);
+
+    const pace = new Pace();
+    this.watchValue(
+      ["sweep", "draft", "busy"],
+      ({ sweep, draft, busy }) => sweep && `${sweep.id} ${sweep.status} ${draft && busy}`,
+      () => {
+        const { sweep, draft, busy } = store.state;
+        const stored = sweep && sweep.id !== draft;
+        pace.reset();
+        status.replaceChildren(stored ? statusOf(sweep) : "");
+        status.hidden = !stored;
+        // A draft can only be cancelled, and not while the next is taking its place.
+        const all = sweep && (stored || !busy) ? controlsOf(sweep, () => {}) : [];
+        controls.replaceChildren(...(stored ? all : all.slice(-1)));
+      },
+    );
+    this.watch(["sweep", "done", "picture", "estimate", "faults", "busy", "draft"], (state) => {
+      const { sweep, done, busy } = state;
+      const [total, outdated] = [totalOf(state), isOutdated(state)];
+      const going = sweep && (isOpen(sweep) || (sweep.status === "done" && done < total));
+      if (going && state.faults.length === 0) {
+        pace.see(performance.now() / 1000, done);
+        const left = sweep.status === "paused" ? null : pace.secondsLeft(total);
+        const progress = `${percent(done / total)} of ${counted(total, "run")} ${wayOf(sweep)}`;
+        const more = [left !== null && `${duration(left)} left`, outdated && "earlier settings"];
+        setText(text, [progress, ...more].filter(Boolean).join(" · "));
+        meter.value = done / total;
+      } else {
+        setText(text, restingText(state));
+        meter.removeAttribute("value");
+      }
+      meter.hidden = !going && !busy;
+      start.hidden = !canCompute(state);
+      this.classList.toggle("stale", outdated);
+      this.classList.toggle("ended", !going);
+    });
+  }
+}
+
+customElements.define("map-bar", MapBar);

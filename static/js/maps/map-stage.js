@@ -1,0 +1,170 @@
+/** @import { Pair } from "../core/types.js" */
+/** @import { MapState } from "../state.js" */
+/** @import { Picture } from "./types.js" */
+import { COLOURINGS, colouringOf, isOverStarts } from "../core/map.js";
+import { sleep } from "../core/pacing.js";
+import { spanOf } from "../core/region.js";
+import { helpOf } from "../inside/inside-view.js";
+import { tile } from "../inside/tiling.js";
+import { paced } from "../plots/plotly.js";
+import { iconButton } from "../ui/buttons.js";
+import { Component, h, setText, spotlights, swatch } from "../ui/dom.js";
+import { resetZoom, zoomBy } from "./actions.js";
+import { HeatMap } from "./heat-map.js";
+import { MapCurves } from "./map-curves.js";
+import { keyOf } from "./map-key.js";
+import { ZOOM } from "./map-plot.js";
+import { canCompute } from "./mapping.js";
+import { axesFor, summaryOf } from "./reading.js";
+import { shadingOf } from "./shading.js";
+import { endsOf } from "./spans.js";
+
+/** Painting gives way to input after this long. */
+const TURN_MS = 12;
+/** In rem. */
+const PHONE_ROW = 17;
+
+const HELP = [
+  "Each cell is a whole run, with one or two of the race’s numbers changed. All optimizers share " +
+    "the axes and the colours. A map comes coarse at first, and sharpens.",
+  "Basins colours each start by the place where its run ended, and lighter if it met the " +
+    "tolerance sooner. Dots are the other places where runs came to rest: mostly local minima.",
+  "Point to read a cell, and click to open its run; Back returns here. Drag a box or turn the " +
+    "wheel to zoom, which computes the map anew.",
+  "With the keyboard, Tab to a map. Arrows move over the cells, further with Shift; Enter opens " +
+    "one, + and − zoom, and 0 resets.",
+];
+
+/** @param {Picture} picture */
+function titleOf(picture) {
+  const { experiment } = picture;
+  const colouring = colouringOf(experiment);
+  if (colouring === "basin" && isOverStarts(experiment.map.axes)) return "Basins of attraction";
+  const names = axesFor(picture, 0).map(({ title }) => title[0].toLowerCase() + title.slice(1));
+  return `${COLOURINGS[colouring].title} against ${names.join(" and ")}`;
+}
+
+/**
+ * The widths over heights that suit a panel. A map of starts has its own shape.
+ *
+ * @type {(picture: Picture) => Pair}
+ */
+function aspectsOf({ experiment: { map } }) {
+  if (!isOverStarts(map.axes)) return [0.9, 1.7];
+  const [wide, tall] = (map.home ?? map.axes).map((axis) => Math.abs(spanOf(endsOf(axis))));
+  const aspect = 1.04 * Math.min(Math.max(wide / (tall ?? wide) || 1, 0.6), 1.8);
+  return [aspect, aspect];
+}
+
+/**
+ * The map: a panel for each optimizer or one chart of curves, with a title, tools and a key.
+ *
+ * @extends {Component<MapState>}
+ */
+class MapStage extends Component {
+  #title = h("h2");
+  #panels = h("div", { class: "panels" });
+  #key = h("ul", { class: "map-key", "aria-label": "Key" });
+  /** @type {HeatMap[] | MapCurves} */
+  #plots = [];
+  /** @type {HTMLElement[]} */
+  #summaries = [];
+  #lineUp = "";
+  /** What was last drawn, for those who wait for it. @type {{picture: Picture, done: number} | null} */
+  drawn = null;
+
+  /** @override */
+  build() {
+    const reset = iconButton("home", "Reset the zoom", resetZoom);
+    const vacancy = h("p", { class: "empty", role: "status" });
+    const tools = [
+      iconButton("plus", "Zoom in", () => zoomBy(1 / ZOOM)),
+      iconButton("minus", "Zoom out", () => zoomBy(ZOOM)),
+      reset,
+    ];
+    const header = h("header", {}, this.#title, ...tools, ...helpOf("About maps", HELP));
+    this.append(header, vacancy, this.#panels, this.#key);
+
+    const redraw = paced(this, () => this.#draw(), 2);
+    this.watch(["picture", "done", "theme"], redraw);
+    this.watchSize(redraw);
+    this.watch(["picture", "experiment", "faults", "estimate"], (state) => {
+      const { picture, experiment, faults } = state;
+      reset.disabled = !experiment.map.home;
+      [vacancy.hidden, this.#panels.hidden] = [!!picture, !picture];
+      const waiting = canCompute(state) ? "Press Compute to draw this map." : "Computing the map…";
+      setText(vacancy, faults.length > 0 ? "Correct the setting in red to see a map." : waiting);
+    });
+  }
+
+  /** @param {Picture} picture */
+  #arrange({ experiment: { colours, map }, sweep }) {
+    const labels = sweep.results.map(({ label }) => label);
+    const lineUp = JSON.stringify([map.axes.length, labels, colours]);
+    if (lineUp === this.#lineUp) return;
+    this.#lineUp = lineUp;
+    this.#summaries = labels.map(() => h("span", { class: "about" }));
+    const captions = labels.map((label, k) => {
+      const name = h("b", {}, swatch(colours[k]), label);
+      return h("p", { class: "caption" }, name, this.#summaries[k]);
+    });
+    const flat = map.axes.length === 1;
+    this.#panels.classList.toggle("curves", flat);
+    if (flat) {
+      this.#plots = Object.assign(new MapCurves(), { ariaLabel: "A curve for each optimizer" });
+      for (const [k, caption] of captions.entries()) spotlights(caption, colours[k]);
+      return this.#panels.replaceChildren(h("div", {}, ...captions), this.#plots);
+    }
+    this.#plots = labels.map((label, k) =>
+      Object.assign(new HeatMap(k), { ariaLabel: `The map of ${label}` }),
+    );
+    this.#panels.replaceChildren(...this.#plots.map((plot, k) => h("div", {}, captions[k], plot)));
+  }
+
+  /** @param {Picture} picture */
+  #layOut(picture) {
+    const rem = Number.parseFloat(getComputedStyle(document.documentElement).fontSize);
+    const { clientWidth, clientHeight, style } = this.#panels;
+    // On a phone the page grows to hold the panels, two in a row.
+    const stacked = PHONE_ROW * Math.max(Math.ceil(picture.grids.length / 2), 2);
+    const tall = matchMedia("(width < 46em)").matches ? stacked : clientHeight / rem;
+    const room = /** @type {Pair} */ ([clientWidth / rem - 0.1, tall - 0.1]);
+    const { columns, picture: size } = tile(picture.grids.length, room, aspectsOf(picture), [
+      false,
+    ]);
+    style.setProperty("--columns", String(columns));
+    style.setProperty("--width", `${size[0]}rem`);
+    style.setProperty("--height", `${size[1]}rem`);
+  }
+
+  async #draw() {
+    const { picture, theme, done } = this.store.state;
+    if (!picture) return;
+    this.#arrange(picture);
+    setText(this.#title, titleOf(picture));
+    const plots = this.#plots;
+    if (plots instanceof MapCurves) {
+      this.#key.replaceChildren(...keyOf(picture, null));
+      plots.show(picture);
+    } else {
+      const shading = shadingOf(picture, theme);
+      this.#key.replaceChildren(...keyOf(picture, shading));
+      this.#layOut(picture);
+      let since = performance.now();
+      for (const plot of plots) {
+        plot.show(picture, shading);
+        if (performance.now() - since < TURN_MS) continue;
+        await sleep(0);
+        since = performance.now();
+      }
+    }
+    const bests = plots instanceof MapCurves ? plots.bests : plots.map(({ best }) => best);
+    for (const [k, summary] of this.#summaries.entries()) {
+      setText(summary, summaryOf(picture, k, bests[k]));
+      summary.title = summary.textContent ?? "";
+    }
+    this.drawn = { picture, done };
+  }
+}
+
+customElements.define("map-stage", MapStage);

@@ -1,0 +1,264 @@
+/**
+ * Keeps `picture` in step with the experiment. A quick map is computed anew at each edit, as a
+ * draft; any other waits for `compute`, and is a stored sweep.
+ */
+
+/** @import { MapExperiment, Pair, Samples, Sweep } from "../core/types.js" */
+/** @import { MapState } from "../state.js" */
+/** @import { Offer, Picture } from "./types.js" */
+import { attempt, notify } from "../actions.js";
+import { pageOf } from "../core/experiment.js";
+import { isOverStarts, sweepOf } from "../core/map.js";
+import { oneAtATime, whenSettled } from "../core/pacing.js";
+import { call, fetchFile, isOpen, Refusal, sweepRoute } from "../net/api.js";
+import { suggestionFor } from "../networks/actions.js";
+import { connection, maps } from "../state.js";
+import { Basins } from "./basins.js";
+import { Cells } from "./cells.js";
+import { sweptOf } from "./choices.js";
+import { readCells } from "./follow.js";
+import { countOf, endsOf } from "./spans.js";
+
+const SETTLE_MS = 90;
+const QUICK_SECONDS = 5;
+/** Estimates are for a CPU's core. A GPU does a surface's cells at least this many times as fast. */
+const GPU_CORES = 100;
+const GROUND_SIDE = 140;
+
+let following = new AbortController();
+/** The key of the map that is on show, or is about to be. */
+let followed = "";
+/** The id of the last stored sweep that was followed, and of this page's draft. */
+let [stored, draft] = ["", ""];
+let starting = false;
+
+/** @type {(route: string, body: object) => Promise<any>} */
+export const post = (route, body) => connection.persist(() => call("POST", route, body));
+
+/** @type {(experiment: MapExperiment) => string} */
+export const keyOf = (experiment) => JSON.stringify(sweepOf(experiment));
+
+/** @type {(error: unknown) => null} */
+function unlessRefused(error) {
+  if (error instanceof Refusal) return null;
+  throw error;
+}
+
+/**
+ * The surface's minima, and its heights under a map of starts.
+ *
+ * @param {MapExperiment} experiment
+ * @returns {Promise<Samples | null>}
+ */
+async function groundOf({ spec, map: { axes } }) {
+  if (pageOf(spec) === "networks") return null;
+  const [x, y] = axes.map((axis) => endsOf(axis).sort((a, b) => a - b));
+  /** @param {object} rest */
+  const sample = (rest) =>
+    post("preview/surface", { problem: spec.problem, ...rest }).catch(unlessRefused);
+  const under = isOverStarts(axes) && { view: { x, y }, size: [GROUND_SIDE, GROUND_SIDE] };
+  return (under && (await sample(under))) || sample({ size: [2, 2] });
+}
+
+/**
+ * Zooming in keeps the centres that were found, and so their colours.
+ *
+ * @type {(experiment: MapExperiment, ground: Samples | null) => Basins | null}
+ */
+function basinsOf({ spec, map }, ground) {
+  if (!ground) return null;
+  const { picture } = maps.state;
+  const [x, y] = isOverStarts(map.axes) ? map.axes.map(endsOf) : [ground.home.x, ground.home.y];
+  const within = [x, y].every((ends, axis) =>
+    ends.every((end) => picture?.basins?.covers(axis, end)),
+  );
+  if (within && picture?.experiment.spec === spec) return picture.basins;
+  const minima = ground.minima.map(({ params }) => params);
+  return new Basins(minima, ground.home, { x, y });
+}
+
+/**
+ * Shows a sweep. A draft takes the place of the picture before it once it has something to show.
+ *
+ * @param {Sweep} sweep
+ * @param {MapExperiment} experiment
+ * @param {Offer[][]} offers
+ * @param {Samples | null} ground
+ */
+function follow(sweep, experiment, offers, ground) {
+  const left = maps.state.sweep;
+  if (left && isOpen(left) && left.id !== maps.state.draft && left.id !== sweep.id) {
+    notify("The earlier map carries on. History can pause or cancel it.");
+  }
+  following.abort();
+  following = new AbortController();
+  const { signal } = following;
+  const key = keyOf(experiment);
+  followed = key;
+  const shape = /** @type {Pair} */ ([...experiment.map.axes.map(countOf), 1].slice(0, 2));
+  const grids = sweep.results.map(() => new Cells(shape, pageOf(experiment.spec) === "networks"));
+  /** @type {Picture | null} */
+  let held = {
+    key,
+    experiment,
+    sweep,
+    grids,
+    offers,
+    ground,
+    basins: basinsOf(experiment, ground),
+  };
+
+  /** @param {Sweep} latest */
+  const show = (latest) => {
+    signal.throwIfAborted();
+    const done = grids.reduce((sum, grid) => sum + grid.done, 0);
+    if (!held) return maps.set({ sweep: latest, done });
+    const begun = grids.every((grid) => grid.done > 0) || !isOpen(latest);
+    if (sweep.id === draft && !begun && maps.state.picture) return;
+    const now = maps.state.experiment;
+    const current = keyOf(now) === key;
+    const picture = current ? { ...held, experiment: now } : held;
+    held = null;
+    const kind = { draft: sweep.id === draft ? draft : null };
+    maps.set({ picture, sweep: latest, done, ...kind, ...(current && { busy: false }) });
+  };
+  const route = sweepRoute(sweep.id);
+  /** @type {(optimizer: number, from: number) => Promise<Float32Array>} */
+  const cells = async (optimizer, from) => {
+    const query = `preview/${route}/cells?optimizer=${optimizer}&from=${from}`;
+    const file = await connection.persist(() => fetchFile(query, signal));
+    return new Float32Array(await file.arrayBuffer());
+  };
+  const status = () =>
+    connection.persist(() => call("GET", `${route}?cells=false`, undefined, signal));
+  show(sweep);
+  readCells(sweep, grids, { cells, status }, show).catch((error) => {
+    if (signal.aborted) return;
+    if (!(error instanceof Refusal)) throw error;
+    if (error.status === 404) return forget(sweep.id);
+    maps.set({ busy: false });
+    notify(error.message, true);
+  });
+}
+
+/**
+ * Lets go of a sweep that the server no longer has. If its map is quick, it is computed again.
+ *
+ * @param {string} id
+ */
+export function forget(id) {
+  if (id !== draft && id !== maps.state.sweep?.id) return;
+  following.abort();
+  followed = "";
+  maps.set({ sweep: null, draft: null, runId: null });
+  refresh();
+}
+
+/**
+ * @param {MapExperiment} experiment
+ * @param {Offer[][]} offers
+ * @param {boolean} quick
+ */
+async function start(experiment, offers, quick) {
+  const ground = await groundOf(experiment);
+  if (quick) {
+    following.abort();
+    followed = "";
+  }
+  const route = quick ? `preview/sweeps?replaces=${draft}` : "sweeps";
+  /** @type {Sweep} */
+  const sweep = await post(route, sweepOf(experiment));
+  if (quick) draft = sweep.id;
+  else stored = sweep.id;
+  follow(sweep, experiment, offers, ground);
+  if (!quick && maps.state.experiment === experiment) maps.set({ runId: sweep.id });
+}
+
+/**
+ * What the network's form shows beside its fields.
+ *
+ * @param {MapExperiment} experiment
+ */
+async function planOf(experiment) {
+  const { spec } = experiment;
+  if (pageOf(spec) !== "networks") return { plan: null, suggestion: null };
+  const [plan, suggestion] = await Promise.all([
+    post("preview/network", spec),
+    suggestionFor(spec.problem.dataset, spec.problem.model.type),
+  ]);
+  return { plan: { ...plan, experiment, spec }, suggestion };
+}
+
+/** @param {MapExperiment} experiment */
+async function estimateOf(experiment) {
+  const { device, seconds, workers } = await post("preview/estimate", sweepOf(experiment));
+  const lanes = device === "cuda" && pageOf(experiment.spec) === "surfaces";
+  const wall = seconds / (lanes ? GPU_CORES : workers);
+  return { key: keyOf(experiment), seconds: wall, quick: wall <= QUICK_SECONDS };
+}
+
+async function catchUp() {
+  const { experiment, runId, opened } = maps.state;
+  const key = keyOf(experiment);
+  const isCurrent = () => keyOf(maps.state.experiment) === key;
+  const listing = post("preview/axes", sweepOf(experiment).run);
+  try {
+    if (opened && opened.id === runId && (runId !== stored || followed !== key)) {
+      // It is shown even if it could no longer be run, as when its table has gone.
+      const offers = (await listing.catch(unlessRefused)) ?? [];
+      stored = opened.id;
+      if (draft === stored) draft = "";
+      follow(opened, experiment, offers, await groundOf(experiment));
+    }
+    const offers = await listing;
+    if (isCurrent()) maps.set({ offers, swept: sweptOf(experiment.map.axes, offers) });
+    const [estimate, plan] = await Promise.all([estimateOf(experiment), planOf(experiment)]);
+    const redraw = estimate.quick && followed !== key && !starting;
+    if (!isCurrent()) return;
+    const coming = followed === key && maps.state.picture?.key !== key;
+    maps.set({ ...plan, estimate, faults: [], busy: redraw || coming });
+    if (redraw) await start(experiment, offers, true);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const faults = error.faults.map((one) => ({ ...one, field: one.field.replace(/^run\.?/, "") }));
+    if (isCurrent()) maps.set({ faults, busy: false });
+  }
+}
+
+const catchUpSoon = whenSettled(oneAtATime(catchUp), SETTLE_MS);
+
+function refresh() {
+  const { experiment, picture } = maps.state;
+  const same = picture?.key === keyOf(experiment);
+  maps.set({ busy: true, ...(same && { picture: { ...picture, experiment } }) });
+  catchUpSoon();
+}
+
+/**
+ * Whether Compute is on offer. It stays so while an edit is being checked, since the press that
+ * leaves a box also makes its edit.
+ *
+ * @param {MapState} state
+ */
+export function canCompute({ estimate, experiment, faults, picture, sweep }) {
+  if (!estimate || faults.length > 0) return false;
+  if (!sweep || picture?.key !== keyOf(experiment)) return !estimate.quick;
+  return sweep.status === "cancelled" || sweep.status === "failed";
+}
+
+export async function compute() {
+  if (starting || !canCompute(maps.state)) return;
+  const { experiment } = maps.state;
+  starting = true;
+  await attempt(async () => {
+    const offers = await post("preview/axes", sweepOf(experiment).run);
+    await start(experiment, offers, (await estimateOf(experiment)).quick);
+  });
+  starting = false;
+  refresh();
+}
+
+export function startMapping() {
+  maps.watch(["experiment", "opened"], refresh);
+  maps.watch(["deleted"], ({ deleted }) => deleted && forget(deleted));
+}

@@ -1,0 +1,68 @@
+"""Tune all."""
+
+import pytest
+from browser.driving import link
+from browser.networking import MOONS, network_link
+from playwright.sync_api import expect
+
+# So flat that SGD's best rate is beyond its slider's end, while Adam's is not.
+FLAT = {
+    "problem": {"type": "formula", "formula": "0.001x^2 + 0.002y^2", "start": [-5, -2]},
+    "optimizers": [{"type": "sgd", "lr": 0.4}, {"type": "adam", "lr": 0.001}],
+    "steps": 20,
+}
+
+
+def table(card):
+    """The old and the new rate and score."""
+    cells = [float(text.replace("−", "-")) for text in card.locator("td").all_inner_texts()]
+    return cells[:2], cells[2:]
+
+
+def test_the_winners_score_as_shown_warn_at_the_edge_and_can_be_undone(app):
+    app.visit(link(FLAT, step=20)).settle()
+    before = app.read("state.race.results.map(({ loss }) => loss)")
+    app.button("Tune all").click()
+    dialog = app.page.get_by_role("dialog", name="Tune all")
+    expect(app.button("Apply the winners")).to_be_visible()
+
+    trials = dialog.get_by_label("Trials for each optimizer")
+    trials.fill("2")
+    trials.press("Enter")
+    expect(dialog).to_contain_text("greater than or equal to 6")
+    trials.fill("24")
+    trials.press("Enter")
+    expect(dialog).to_contain_text("Every optimizer gets 24 trials")
+    expect(app.button("Apply the winners")).to_be_visible()
+    cards = dialog.get_by_role("listitem")
+    expect(cards.nth(0)).to_contain_text("the highest that was tried")
+    expect(cards.nth(1).get_by_role("alert")).to_have_count(0)
+    old, new = zip(*map(table, cards.all()), strict=True)
+    assert [score for _, score in old] == pytest.approx(before, rel=1e-3)
+    app.frames()
+    points = cards.nth(0).locator("trial-chart").evaluate("(chart) => chart.points")
+    assert len(points) > 20
+    assert points == sorted(points) == sorted(points, key=lambda point: point[1])
+
+    app.button("Apply the winners").click()
+    assert [one["lr"] for one in app.settle().spec["optimizers"]] == [rate for rate, _ in new]
+    after = app.read("state.race.results.map(({ loss }) => loss)")
+    assert after == pytest.approx([score for _, score in new], rel=1e-3)
+    app.page.keyboard.press("Control+z")
+    assert app.spec["optimizers"] == FLAT["optimizers"]
+
+
+def test_costly_tuning_of_a_network_waits_and_can_be_cancelled(net):
+    net.visit(network_link(MOONS | {"steps": 40_000})).planned()
+    net.button("Tune all").click()
+    dialog = net.page.get_by_role("dialog", name="Tune all")
+    expect(dialog.get_by_role("status")).to_contain_text("56 runs, about")
+    expect(dialog).to_contain_text("on the validation data")
+    expect(dialog).to_contain_text("3 further seeds")
+    with net.page.expect_websocket() as opened:
+        net.button("Start").click()
+    expect(dialog.get_by_role("progressbar")).to_be_visible()
+    with opened.value.expect_event("close"):
+        net.button("Cancel").click()
+    expect(dialog.get_by_role("status")).to_contain_text("Cancelled")
+    expect(net.button("Apply the winners")).to_be_hidden()
