@@ -33,7 +33,8 @@ def json_with_grids(whole: dict[str, Any], grids: Sequence[Grid]) -> Iterator[by
     yield _members({key: value for key, value in whole.items() if key != "results"})
     for k, (result, grid) in enumerate(zip(whole["results"], grids, strict=True)):
         yield (b"," if k else b',"results":[') + _members(result)
-        for name, array in grid.arrays().items():
+        for name in grid.names:
+            array = grid.array(name)
             yield b',"%s":[' % name.encode()
             size = max(_JSON_NUMBERS // array[0].size, 1)
             for first in range(0, len(array), size):
@@ -70,8 +71,8 @@ def _csv(swept: Swept) -> Iterator[bytes]:
 
 
 def _npz(swept: Swept) -> Iterator[bytes]:
-    spec, own = swept.spec, [grid.arrays() for grid in swept.grids]
-    arrays: dict[str, Any] = {name: np.stack([x[name] for x in own]) for name in own[0]}
+    spec, own = swept.spec, swept.grids
+    arrays: dict[str, Any] = {name: np.stack([x.array(name) for x in own]) for name in own[0].names}
     for axis in range(len(spec.axes)):
         arrays[f"axis_{axis}"] = np.stack([spec.values(k)[axis] for k in range(len(own))])
     arrays |= {"labels": np.array(spec.run.labels()), "spec": np.array(spec.model_dump_json())}

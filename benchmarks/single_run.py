@@ -57,7 +57,7 @@ def on_cuda() -> None:
     ours = median_seconds(lambda: run(SPEC | {"steps": steps, "device": "cuda"}), 3) / steps
     print(f"The same on {torch.cuda.get_device_name()}, {steps:,} steps, per step")
     print(f"  torch.optim loop      {plain * 1e9:10,.0f} ns")
-    print(f"  optiplay, eager       {ours * 1e9:10,.0f} ns")
+    print(f"  optiplay              {ours * 1e9:10,.0f} ns")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How long a sweep would take on one core, roughly, and where it should run."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from itertools import product
 
@@ -24,11 +24,16 @@ _MAX_CELL_SECONDS = 0.1
 _GPU_SECONDS = 4.0
 """About what compiling a CUDA kernel takes, times the cores that would work meanwhile."""
 
-_NANOSECONDS = {**dict.fromkeys((*LIBM, "pow"), 12.0), "sqrt": 0.7, "div": 0.4, "expm1": 0.1}
+_NANOSECONDS = {**dict.fromkeys((*LIBM, "pow"), 12.0), "sqrt": 0.8, "div": 0.5}
 
 
-def _seconds(outputs: Iterable[Expr]) -> float:
-    return 1e-9 * sum(_NANOSECONDS.get(n.op, 0.04) for n in ordered(outputs) if n.args)
+def _seconds(outputs: Iterable[Expr], inputs: Container[str] = ("x", "y")) -> float:
+    """The operations that follow from `inputs`; the others are shared or done once."""
+    own: set[Expr] = set()
+    for n in ordered(outputs):
+        if (n.op == "input" and n.value in inputs) or own.intersection(n.args):
+            own.add(n)
+    return 1e-9 * sum(_NANOSECONDS.get(n.op, 0.04) for n in own if n.args)
 
 
 def _surface_cell(sweep: SweepSpec, k: int) -> float:
@@ -36,7 +41,8 @@ def _surface_cell(sweep: SweepSpec, k: int) -> float:
     surface, rule = _seconds(terrain.loss_and_gradient), 1e-6
     with suppress(Untraceable):
         step = traced_step(optimizer, sweep.run.torch_dtype)
-        rule = _seconds(step.phases["propose"].values())
+        swept = (f"setting.{field.name}[0]" for field in sweep.fields(k))
+        rule = 5e-10 + _seconds(step.phases["propose"].values(), {*step.frame, *swept})
         rule += _seconds(terrain.hessian) if "hessian" in step.calls else 0
     if isinstance(optimizer, LineSearch):  # A block of lanes searches until its last is done.
         surface += (surface + 1e-9) * optimizer.max_trials / 2

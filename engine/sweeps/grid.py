@@ -24,26 +24,40 @@ class Grid:
 
     def __init__(self, shape: tuple[int, ...], *, network: bool) -> None:
         self._shape, self._names = shape, (COLUMNS if network else SURFACE_COLUMNS)[1:]
-        self._table = np.full((len(self._names), int(np.prod(shape))), np.nan)
-        self._table[0] = WAITING
+        self._count, self._table = int(np.prod(shape)), np.empty((len(self._names), 0))
+
+    def _whole(self) -> Floats:
+        if not self._table.size:
+            self._table = np.full((len(self._names), self._count), np.nan)
+            self._table[0] = WAITING
+        return self._table
 
     def add(self, summary: Floats) -> None:
-        cells = summary[0].astype(np.int64)
-        if len(cells) == cells[-1] + 1 - cells[0] and (np.diff(cells) == 1).all():
-            self._table[:, cells[0] : cells[-1] + 1] = summary[1:]
+        """It may keep `summary` itself, which must then be left alone."""
+        cells = summary[0]
+        first, stop = int(cells[0]), int(cells[-1]) + 1
+        if len(cells) != stop - first or (cells[1:] < cells[:-1]).any():
+            self._whole()[:, cells.astype(np.int64)] = summary[1:]
+        elif len(cells) < self._count:
+            self._whole()[:, first:stop] = summary[1:]
         else:
-            self._table[:, cells] = summary[1:]
+            self._table = summary[1:]
 
     def columns(self) -> dict[str, Floats]:
         """Each quantity as one number for each cell, in the cells' order."""
-        return dict(zip(self._names, self._table, strict=True))
+        return dict(zip(self._names, self._whole(), strict=True))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """Each quantity nested by axis: `status` as words, and the end point as `params`."""
-        arrays = {name: column.reshape(self._shape) for name, column in self.columns().items()}
-        point = np.stack([arrays.pop("x"), arrays.pop("y")], axis=-1)
-        return arrays | {
-            "status": np.array(STATUSES).take(arrays["status"].astype(np.intp)),
-            "steps": np.nan_to_num(arrays["steps"]).astype(np.int64),
-            "params": point,
-        }
+    @property
+    def names(self) -> list[str]:
+        """Those that `array` takes."""
+        return [*(name for name in self._names if name not in ("x", "y")), "params"]
+
+    def array(self, name: str) -> NDArray[Any]:
+        """One quantity nested by axis: `status` as words, and the end point as `params`."""
+        if name == "params":
+            x = self._names.index("x")
+            return self._whole()[x : x + 2].T.reshape(*self._shape, 2)
+        array = self.columns()[name].reshape(self._shape)
+        if name == "status":
+            return np.array(STATUSES).take(array.astype(np.intp))
+        return np.nan_to_num(array).astype(np.int64) if name == "steps" else array

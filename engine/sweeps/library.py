@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,22 @@ class SweepResult:
     path: Path
     fields: list[str]
     values: list[Floats] = field(repr=False)
-    status: NDArray[np.str_] = field(repr=False)
     loss: Floats = field(repr=False)
     best: Floats = field(repr=False)
-    steps: NDArray[np.int64] = field(repr=False)
     steps_to_target: Floats = field(repr=False)
     params: Floats = field(repr=False)
+    _grid: Grid = field(repr=False)
     validation_loss: Floats | None = field(default=None, repr=False)
     validation_accuracy: Floats | None = field(default=None, repr=False)
+
+    # The others are views. These two are copies, so they are made only if someone asks.
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        return self._grid.array("status")
+
+    @cached_property
+    def steps(self) -> NDArray[np.int64]:
+        return self._grid.array("steps")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,20 +79,22 @@ def collect(
     grids = new_grids(spec)
     paths: list[Path | None] = [None] * len(grids)
 
-    def finish(piece: Piece) -> None:
+    def finish(piece: Piece) -> Piece:
         while piece.summary is None:
             piece = advance_piece(spec, piece)
-        grids[piece.optimizer].add(piece.summary)
-        paths[piece.optimizer] = piece.path
-        watch(len(piece.cells))
+        return piece
 
-    # Only the kernels let go of the interpreter for long.
-    if eager or device != "cpu" or isinstance(spec.run.problem, Network):
-        for piece in pieces(spec, device, eager=eager):
-            finish(piece)
-    else:
-        with ThreadPoolExecutor(usable_cpus()) as pool:
-            list(pool.map(finish, pieces(spec, device)))
+    # Only the CPU's kernels gain from threads: they alone let go of the interpreter for long.
+    threads = not eager and device == "cpu" and not isinstance(spec.run.problem, Network)
+    pool = ThreadPoolExecutor(usable_cpus())
+    try:
+        for piece in (pool.map if threads else map)(finish, pieces(spec, device, eager=eager)):
+            assert piece.summary is not None
+            grids[piece.optimizer].add(piece.summary)
+            paths[piece.optimizer] = piece.path
+            watch(len(piece.cells))
+    finally:
+        pool.shutdown(cancel_futures=True)
     return grids, paths
 
 
@@ -99,6 +110,7 @@ def sweep(spec: SweepSpec | Mapping[str, Any], *, eager: bool = False) -> Sweep:
     for heading, grid, path in zip(
         headings(spec), *collect(spec, device, eager=eager), strict=True
     ):
-        fields: dict[str, Any] = {**heading, **grid.arrays(), "path": path}
+        views = {name: grid.array(name) for name in grid.names if name not in ("status", "steps")}
+        fields: dict[str, Any] = {**heading, **views, "path": path, "_grid": grid}
         results.append(SweepResult(**fields))
     return Sweep(spec, device, results)

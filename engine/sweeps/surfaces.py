@@ -15,6 +15,7 @@ from ..kernels.cuda.lanes import TritonLanes
 from ..kernels.cuda.single import close, probe_spec
 from ..kernels.lanes import SUMMARY, Kinds, LaneProgram, Tile
 from ..kernels.lanes_native import LaneKernel
+from ..kernels.loop import compiled
 from ..kernels.step import TracedStep, traced_step
 from ..kernels.trace import Untraceable
 from ..optimizers import LineSearch, Optimizer
@@ -120,17 +121,24 @@ def _lanes(run: Spec, tile: Tile, device: str, *, eager: bool) -> tuple[Floats, 
     return eager_lanes(run, tile, device), "eager"
 
 
-@np.errstate(all="ignore")
+@compiled
+def _judge(lanes: Floats, cells: Cells, target: float) -> None:
+    """Turn a kernel's `SUMMARY` into `SURFACE_COLUMNS`, in place: a million cells are 64 MB."""
+    for i in range(len(cells)):
+        loss, best, steps, waited, verdict, x, y, first = lanes[:, i]
+        diverged = verdict < 0 or (verdict == 0 and loss > BLOW_UP * max(1, abs(first)))
+        status = DIVERGED if diverged else CONVERGED if verdict > 0 else FINISHED
+        best = best if np.isfinite(best) else np.nan
+        lanes[0, i], lanes[1, i], lanes[2, i] = cells[i], status, np.nan if diverged else loss
+        lanes[3, i], lanes[4, i], lanes[5, i] = best, steps, waited if best <= target else np.nan
+        lanes[6, i], lanes[7, i] = x, y
+
+
 def surface_cells(
     sweep: SweepSpec, k: int, cells: Cells, device: str, *, eager: bool
 ) -> tuple[Floats, Path]:
     """The summary of optimizer k's `cells`, judged as single runs are, and the path that ran."""
     cut = Cut(sweep, k, cells)
     lanes, path = _lanes(cut.run, cut.tile(), device, eager=eager)
-    loss, best, steps, waited, verdict, x, y, first = lanes
-    blown = (verdict == 0) & (loss > BLOW_UP * np.maximum(1, abs(first)))
-    status = np.where((verdict < 0) | blown, DIVERGED, np.where(verdict > 0, CONVERGED, FINISHED))
-    best = np.where(np.isfinite(best), best, np.nan)
-    reached = best <= (np.nan if sweep.target is None else sweep.target)
-    columns = (np.where(status == DIVERGED, np.nan, loss), best, steps)
-    return np.array([cells, status, *columns, np.where(reached, waited, np.nan), x, y]), path
+    _judge(lanes, cells, np.nan if sweep.target is None else sweep.target)
+    return lanes, path

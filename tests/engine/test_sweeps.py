@@ -217,7 +217,7 @@ def test_pieces_go_from_coarse_to_fine_and_resume_without_repeats():
     assert sorted(np.concatenate([piece.cells for piece in own])) == list(range(spec.cells))
     for piece in own:
         grid.add(advance_piece(spec, piece).summary)
-    assert_array_equal(grid.arrays()["loss"], sweep(spec).results[0].loss)
+    assert_array_equal(grid.array("loss"), sweep(spec).results[0].loss)
 
 
 def test_axes_include_both_ends_and_each_optimizer_takes_its_own_field():
