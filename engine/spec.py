@@ -94,7 +94,11 @@ class Spec(Versioned):
         ge=0,
     )
     seed: int = setting(
-        0, "Seed", "Decides gradient noise, or first weights and batches.", ge=0, lt=2**53
+        0,
+        "Seed",
+        "Decides a surface's noise, or a network's first weights and batches.",
+        ge=0,
+        lt=2**53,
     )
     device: DeviceChoice = setting("auto", "Device", "auto takes a GPU if the job is worth one.")
     dtype: Precision | None = setting(

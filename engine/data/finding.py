@@ -16,7 +16,8 @@ def find(dataset: str) -> Dataset:
         return BUILT_IN[dataset]
     if is_table_id(dataset):
         return StoredTable(dataset)
-    raise DataError(f"Unknown data set {dataset!r:.60}. {suggestion(dataset, BUILT_IN)}")
+    hint = f"{suggestion(dataset, BUILT_IN)} A table of your own goes by its id, table_…"
+    raise DataError(f"Unknown data set {dataset!r:.60}. {hint}")
 
 
 def describe(dataset: str) -> Source:

@@ -21,7 +21,7 @@ _IMAGE_RATES = {
     "adagrad": 0.03,
     "rmsprop": 0.001,
 }
-_SPARSE_RATES = {"sgd": 0.1, "adagrad": 1.0, "adam": 0.03}
+_SPARSE_RATES = {"sgd": 3.0, "adagrad": 1.0, "adam": 0.1}
 
 _WIDE_START = {"init": "xavier", "init_scale": 2}
 """From small weights, two inputs leave tanh nearly linear, and spirals take long to get going."""

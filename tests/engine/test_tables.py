@@ -59,7 +59,7 @@ def test_a_plain_table():
     assert table.y.tolist() == [1, 0, 0, 1, 1]
     assert table.facts.input_names == ("Größe", "price", "town: Bern", "town: Zürich")
     assert (table.facts.target, table.facts.classes) == ("sold", ("no", "yes"))
-    assert "Missing cells get the training rows' mean: 1 in “Größe”." in table.facts.notes
+    assert "Missing cells get the training rows' mean; “Größe” lacks 1." in table.facts.notes
     assert "mean 0 and deviation 1" in said(table)
 
 
@@ -253,7 +253,7 @@ def test_columns_that_cannot_be_learned_from_are_left_out():
         "children": ("0", "1", "2", "3+"),
         "roof": ("Flat", "None"),
     }
-    for note in ("ids: “PassengerId”", "“name” and “ticket”", "empty: “spare”", "20 in “roof”"):
+    for note in ("ids: “PassengerId”", "“name” and “ticket”", "empty: “spare”", "“roof” lacks 20"):
         assert note in said(table)
     assert "Dropped 1 row with no target: row 2." in table.facts.notes
     assert table.x[:, 0].tolist() == list(range(1, 60))

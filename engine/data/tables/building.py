@@ -85,8 +85,8 @@ def _input_notes(inputs: list[Column], kept: NDArray[np.bool_]) -> Iterator[str]
     outcomes = ("get the training rows' mean", "are 0 in all the column's inputs")
     for group, outcome in zip((numeric, categories), outcomes, strict=True):
         gaps = {column.name: int(np.isnan(column.values[kept]).sum()) for column in group}
-        if where := listed(f"{n:,} in {quoted(name)}" for name, n in gaps.items() if n):
-            yield f"Missing cells {outcome}: {where}."
+        if where := listed(f"{quoted(name)} lacks {n:,}" for name, n in gaps.items() if n):
+            yield f"Missing cells {outcome}; {where}."
     if not any(np.isnan(column.values[kept]).any() for column in inputs):
         yield "No input has a missing cell."
     if numeric:

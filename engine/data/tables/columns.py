@@ -123,7 +123,8 @@ class _Reader:
         more = f" (nor are {counted(strays.size - 1, 'more cell')})" if strays.size > 2 else ""
         column.fault = column.fault or DataError(
             f"{self._at(column, strays[0])} is not a {column.kind}{unit} like the rest{more}. "
-            "Correct it, leave the column out, read it as labels, or set strays to missing.",
+            "Correct it, leave the column out, read it as labels, or treat such cells as empty "
+            "(set strays to missing).",
             "strays",
         )
         return column
