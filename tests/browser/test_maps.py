@@ -182,11 +182,19 @@ def test_a_costly_map_waits_comes_coarse_and_can_be_cancelled(maps, api):
     expect(maps.button("Compute")).to_be_visible()
 
 
-def test_a_networks_cell_opens_with_its_validation_loss(maps, api):
+def test_it_opens_on_basins_and_a_networks_cell_opens_with_its_validation_loss(maps, api):
+    maps.visit().until("state.done > 0")
+    expect(maps.main.get_by_role("heading", name="Basins of attraction")).to_be_visible()
+    maps.button("A network").click()
+    maps.until("state.plan?.experiment === state.experiment")
+    expect(maps.main.get_by_label("Show")).to_have_value("validation_loss")
+
     race = MOONS | {"optimizers": MOONS["optimizers"][1:], "steps": 40}
     rates = {"field": "lr", "from": 0.001, "to": 0.1, "count": 3, "scale": "log"}
     sizes = {"field": "batch_size", "values": [10, 40]}
-    maps.visit(map_link(race, [rates, sizes], colour="validation_loss")).settle()
+    maps.page.goto(maps.root + map_link(race, [rates, sizes], colour="validation_loss"))
+    maps.until("state.experiment.spec.steps === 40")
+    maps.settle()
     loss = np.array(results(maps, api)[0]["validation_loss"])
     green = drawn(maps, (3, 2), 0)[..., 1]
     assert (np.diff(green.flat[loss.argsort(None)]) <= 0).all()

@@ -4,7 +4,7 @@
 /** @import { Colouring } from "../core/map.js" */
 /** @import { MapState } from "../state.js" */
 import { attempt, notify } from "../actions.js";
-import { experimentOf, pageOf } from "../core/experiment.js";
+import { experimentOf, labelsOf, pageOf } from "../core/experiment.js";
 import { DEFAULT_NETWORK_VIEW, DEFAULT_VIEW, writeLink } from "../core/link.js";
 import { withMap } from "../core/map.js";
 import { significant } from "../core/numbers.js";
@@ -23,7 +23,7 @@ const OPENING = {
     { type: "sgd", lr: 0.01, momentum: 0.75, label: "Momentum" },
     { type: "nesterov", lr: 0.005 },
     { type: "adagrad", lr: 3 },
-    { type: "adam", lr: 1.5, beta1: 0.85 },
+    { type: "adam", lr: 1.5, beta1: 0.8 },
     { type: "adamax", lr: 2, beta1: 0.6 },
   ],
   steps: 300,
@@ -100,7 +100,14 @@ export const chooseKind = (page) =>
 /** @param {string} choice */
 export async function chooseMap(choice) {
   const context = await contextOf(maps.state.experiment.spec);
-  edit((now) => (suits(choice, now.spec) ? chosen(now, choice, context) : now));
+  const before = maps.state.experiment;
+  if (!suits(choice, before.spec)) return;
+  const after = chosen(before, choice, context);
+  edit(() => after);
+  const labels = labelsOf(before.spec, catalog);
+  const gone = labels.filter((_, k) => !after.colours.includes(before.colours[k]));
+  if (gone.length > 0)
+    notify(`Removed ${gone.join(", ")}, which this map can’t vary. Ctrl+Z undoes that.`);
 }
 
 /** @type {(axes: Axis[]) => void} */

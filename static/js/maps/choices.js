@@ -2,7 +2,7 @@
 
 /** @import { Axis, Catalog, Experiment, MapExperiment, Region, Spec } from "../core/types.js" */
 /** @import { Offer } from "./types.js" */
-import { pageOf, withSpec } from "../core/experiment.js";
+import { pageOf, removeOptimizer, withSpec } from "../core/experiment.js";
 import { plainField } from "../core/map.js";
 import { count as grouped, significant, tickLabel } from "../core/numbers.js";
 import { entryOf } from "../core/schema.js";
@@ -128,14 +128,30 @@ export function axisFor({ field, slider, whole, value }, count, { spec, catalog,
 }
 
 /**
+ * A race without the optimizers that have no momentum, unless that would leave none.
+ *
+ * @type {(experiment: Experiment, catalog: Catalog) => Experiment}
+ */
+function withMomentum(experiment, catalog) {
+  const { optimizers } = experiment.spec;
+  const lacking = [...optimizers.keys()].filter((index) => {
+    const { properties } = entryOf(catalog.optimizers, optimizers[index].type).schema;
+    return !MOMENTUM.split("|").some((name) => name in properties);
+  });
+  if (lacking.length === optimizers.length) return experiment;
+  return lacking.reduceRight((rest, index) => removeOptimizer(rest, index), experiment);
+}
+
+/**
  * One of the quick choices, for a race.
  *
- * @param {Experiment} experiment
+ * @param {Experiment} race
  * @param {string} choice
  * @param {Omit<Context, "spec">} context
  * @returns {MapExperiment}
  */
-export function chosen(experiment, choice, context) {
+export function chosen(race, choice, context) {
+  const experiment = choice === "momentum" ? withMomentum(race, context.catalog) : race;
   const { spec } = experiment;
   const { fields } = CHOICES[choice];
   const axes = fields.map((field) => {
@@ -144,7 +160,9 @@ export function chosen(experiment, choice, context) {
   });
   const own = spec.tolerance === SETTLED ? null : (spec.tolerance ?? null);
   const tolerance = choice === "basins" ? (own ?? SETTLED) : own;
-  const colour = choice === "basins" ? "basin" : "loss";
+  // A network's final loss is that of one minibatch, and so is noisy.
+  const validated = pageOf(spec) === "networks" && spec.problem.validation !== 0;
+  const colour = choice === "basins" ? "basin" : validated ? "validation_loss" : "loss";
   return {
     ...withSpec(experiment, { tolerance, changes: [] }),
     map: { axes, target: null, colour, home: null },

@@ -1,47 +1,25 @@
 /** @import { Theme } from "../core/palette.js" */
-/** @import { Pair, Samples } from "../core/types.js" */
+/** @import { Pair } from "../core/types.js" */
 /** @import { Shading } from "./shading.js" */
 /** @import { Picture } from "./types.js" */
-import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
 import { isOverStarts } from "../core/map.js";
 import { INKS } from "../core/palette.js";
 import { along, extentOf } from "../core/region.js";
-import { isoline, withGaps } from "../inside/field.js";
 import { drawMark, drawText } from "../plots/marks.js";
+import { DIVERGED } from "./cells.js";
+import { contoursOf } from "./contours.js";
 import { isInside, MapPlot, outline } from "./map-plot.js";
 import { axesFor, measureOf, stabilityLine } from "./reading.js";
-import { fillImage } from "./shading.js";
+import { imageOf } from "./shading.js";
 import { Sheet, strokeThrough } from "./sheet.js";
 import { placeOf } from "./spans.js";
 
-const LEVELS = 11;
+const ROUGH_SIDE = 256;
 const HATCH_GAP = 7;
 /** The style sheet's `.hatched` has the same two colours. */
 const HATCH = { light: ["#fdf3f1", "#d99a92"], dark: ["#21181b", "#87504d"] };
 /** Minima and labels lie on the cells, whose colours are the same in both themes. */
 const MARK = { fill: "#ffffff", rim: "#141922", edge: 3 };
-
-/** @type {WeakMap<Samples, Path2D>} */
-const contours = new WeakMap();
-
-/**
- * A surface's contours, in a unit square.
- *
- * @param {Samples} ground
- */
-function contoursOf(ground) {
-  const known = contours.get(ground);
-  if (known) return known;
-  const path = new Path2D();
-  const heights = heightsOf(ground.z, heightScale(ground.z, MEDIAN_HEIGHTS.contour));
-  const values = withGaps(heights.flat());
-  for (let level = 1; level < LEVELS; level += 1) {
-    const ends = isoline(values, [ground.x.length, ground.y.length], level / LEVELS);
-    for (const [n, end] of ends.entries()) path[n % 2 ? "lineTo" : "moveTo"](...end);
-  }
-  contours.set(ground, path);
-  return path;
-}
 
 /** @type {(context: CanvasRenderingContext2D, box: number[], theme: Theme) => void} */
 function hatch(context, [left, top, width, height], theme) {
@@ -66,8 +44,7 @@ export class HeatMap extends MapPlot {
   /** The best cell, or -1. */
   best = -1;
   #image = new OffscreenCanvas(1, 1);
-  /** @type {{picture: Picture, shading: Shading} | null} What the image was made from. */
-  #made = null;
+  #showsBasins = false;
 
   /** @param {number} optimizer */
   constructor(optimizer) {
@@ -75,28 +52,26 @@ export class HeatMap extends MapPlot {
     this.optimizer = optimizer;
   }
 
-  /**
-   * @override
-   * @param {Picture} picture
-   */
-  fits({ grids }) {
-    return this.#made?.picture.grids === grids;
-  }
-
   /** @override */
   optimizerAt() {
     return this.optimizer;
   }
 
-  /** @type {(picture: Picture, shading: Shading) => void} */
-  show(picture, shading) {
+  /**
+   * @param {Picture} picture
+   * @param {Shading} shading
+   * @param {boolean} filling Whether more cells are on their way, so that a rough image will do.
+   */
+  show(picture, shading, filling) {
     const grid = picture.grids[this.optimizer];
-    const image = new ImageData(...grid.shape);
-    fillImage(new Uint32Array(image.data.buffer), grid, shading);
-    [this.#image.width, this.#image.height] = grid.shape;
+    const stride = filling ? Math.floor(Math.sqrt(grid.size) / ROUGH_SIDE) || 1 : 1;
+    const { pixels, width, height } = imageOf(grid, shading, stride);
+    const image = new ImageData(new Uint8ClampedArray(pixels.buffer), width, height);
+    Object.assign(this.#image, { width, height });
     this.#image.getContext("2d")?.putImageData(image, 0, 0);
-    this.best = shading.colouring === "basin" ? -1 : grid.best(measureOf(picture));
-    this.#made = { picture, shading };
+    this.#showsBasins = shading.colouring === "basin";
+    this.best = this.#showsBasins ? -1 : grid.best(measureOf(picture));
+    this.picture = picture;
     this.still.invalidate();
   }
 
@@ -132,15 +107,15 @@ export class HeatMap extends MapPlot {
     const rules = this.rulesOf(picture, this.optimizer);
     const sheet = new Sheet(size, Math.max(0, ...rules[1].ticks.map(({ label }) => label.length)));
     this.sheet = sheet;
-    const { shape, done } = picture.grids[this.optimizer];
+    const { shape, done, tally } = picture.grids[this.optimizer];
     const [left, top] = this.#pixelAmong(picture, 0, shape[1]);
     const [right, bottom] = this.#pixelAmong(picture, shape[0], 0);
     sheet.clipped(context, () => {
       context.fillStyle = INKS[theme].grid;
       context.fillRect(0, 0, ...size);
       if (done === 0) return;
-      hatch(context, [left, top, right - left, bottom - top], theme);
-      context.imageSmoothingEnabled = (right - left) * devicePixelRatio < 2 * shape[0];
+      if (tally[DIVERGED] > 0) hatch(context, [left, top, right - left, bottom - top], theme);
+      context.imageSmoothingEnabled = (right - left) * devicePixelRatio < 2 * this.#image.width;
       context.drawImage(this.#image, left, top, right - left, bottom - top);
       this.#paintGround(context, picture);
       this.#paintLimit(context, picture);
@@ -155,11 +130,12 @@ export class HeatMap extends MapPlot {
     if (!ground || !isOverStarts(this.axes) || !even) return;
     const { x, y } = extentOf(ground);
     const [from, to] = [0, 1].map((end) => this.#pixelOf([along(x, end), along(y, end)]));
-    const path = new Path2D();
-    const matrix = [to[0] - from[0], 0, 0, to[1] - from[1], ...from];
-    path.addPath(contoursOf(ground), new DOMMatrix(matrix));
-    Object.assign(context, { strokeStyle: "rgb(10 14 30 / 0.22)", lineWidth: 0.8 }).stroke(path);
-    const found = this.#made?.shading.colouring === "basin" ? (basins?.centres ?? []) : [];
+    context.save();
+    context.transform(to[0] - from[0], 0, 0, to[1] - from[1], ...from);
+    context.imageSmoothingEnabled = true;
+    context.drawImage(contoursOf(ground, [this.sheet.width, this.sheet.height]), 0, 0, 1, 1);
+    context.restore();
+    const found = this.#showsBasins ? (basins?.centres ?? []) : [];
     for (const { at, known } of found) {
       if (!known) drawMark(context, "dot", this.#pixelOf(at), { ...MARK, radius: 1.4, edge: 0.8 });
     }
@@ -176,7 +152,7 @@ export class HeatMap extends MapPlot {
     const points = limit.points.map((point) => this.#pixelOf(point));
     strokeThrough(context, points, { strokeStyle: paper, lineWidth: 3.5 });
     context.setLineDash([6, 4]);
-    strokeThrough(context, points, { strokeStyle: text, lineWidth: 1.6 });
+    strokeThrough(context, points, { strokeStyle: text, lineWidth: 1.6, lineCap: "butt" });
     context.setLineDash([]);
     const seen = points.filter((point) => isInside(this.sheet.place(point)));
     if (seen.length === 0) return;
@@ -206,7 +182,7 @@ export class HeatMap extends MapPlot {
    * @param {Pair} place
    */
   paintPointer(context, place) {
-    const { picture, theme } = this.store.state;
+    const [{ picture }, { theme }] = [this, this.store.state];
     const cell = this.cellAt(this.optimizer, place);
     if (!picture || cell < 0) return;
     const [i, j] = picture.grids[this.optimizer].indicesOf(cell);

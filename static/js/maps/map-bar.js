@@ -5,7 +5,7 @@ import { isOpen } from "../net/api.js";
 import { button } from "../ui/buttons.js";
 import { Component, h, setText } from "../ui/dom.js";
 import { controlsOf, createdAt, statusOf } from "../views/run-controls.js";
-import { canCompute, compute, keyOf } from "./mapping.js";
+import { canCompute, compute, isFilling, keyOf } from "./mapping.js";
 import { countOf } from "./spans.js";
 
 /** @type {(state: MapState) => number} */
@@ -83,7 +83,7 @@ class MapBar extends Component {
     this.watch(["sweep", "done", "picture", "estimate", "faults", "busy", "draft"], (state) => {
       const { sweep, done, busy } = state;
       const [total, outdated] = [totalOf(state), isOutdated(state)];
-      const going = sweep && (isOpen(sweep) || (sweep.status === "done" && done < total));
+      const going = sweep && (isOpen(sweep) || isFilling(state));
       if (going && state.faults.length === 0) {
         pace.see(performance.now() / 1000, done);
         const left = sweep.status === "paused" ? null : pace.secondsLeft(total);

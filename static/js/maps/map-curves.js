@@ -20,20 +20,16 @@ export class MapCurves extends MapPlot {
   bests = [];
   /** @type {Pair[][]} The place of each optimizer's cells. */
   places = [];
-  /** @type {Picture | null} */
-  #made = null;
 
-  /**
-   * @override
-   * @param {Picture} picture
-   */
-  fits({ grids }) {
-    return this.#made?.grids === grids;
+  /** @override */
+  build() {
+    super.build();
+    this.watch(["spotlight"], this.still.invalidate);
   }
 
   /** @param {Picture} picture */
   show(picture) {
-    this.#made = picture;
+    this.picture = picture;
     this.bests = picture.grids.map((grid) => grid.best(measureOf(picture)));
     this.still.invalidate();
   }
@@ -169,7 +165,7 @@ export class MapCurves extends MapPlot {
   #heightAt(optimizer, across) {
     const places = this.places[optimizer];
     const next = places.findIndex(([at]) => at >= across);
-    const status = this.#made?.grids[optimizer].columns.status ?? [];
+    const status = this.picture?.grids[optimizer].columns.status ?? [];
     if (next < 1 || [next - 1, next].some((cell) => !(status[cell] < DIVERGED))) {
       return this.#pointOf(optimizer, across)?.[1] ?? Number.NaN;
     }
@@ -185,12 +181,12 @@ export class MapCurves extends MapPlot {
   paintPointer(context, place) {
     const optimizer = this.optimizerAt(place);
     const point = this.#pointOf(optimizer, place[0]);
-    if (!point || !this.#made) return;
+    if (!point || !this.picture) return;
     const { theme } = this.store.state;
     const [x, y] = this.sheet.pixel(...point);
     context.fillStyle = INKS[theme].muted;
     context.fillRect(x - 0.5, this.sheet.top, 1, this.sheet.height);
-    const fill = seriesColour(this.#made.experiment.colours[optimizer], theme);
+    const fill = seriesColour(this.picture.experiment.colours[optimizer], theme);
     if (Number.isFinite(y))
       drawMark(context, "dot", [x, y], { fill, rim: INKS[theme].paper, radius: 5 });
   }

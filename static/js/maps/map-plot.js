@@ -31,26 +31,17 @@ export const isInside = (place) => place.every((at) => at >= 0 && at <= 1);
  * @extends {Component<MapState>}
  */
 export class MapPlot extends Component {
+  /** @type {Picture | null} What it shows, which may be a moment behind the store's. */
+  picture = null;
   sheet = new Sheet([1, 1]);
   still = new Layer((context, size) => {
-    const { picture } = this.store.state;
-    if (picture && this.fits(picture)) this.paintStill(context, size, picture);
+    if (this.picture) this.paintStill(context, size, this.picture);
     this.moving.invalidate();
   });
   moving = new Layer((context) => this.#paintMoving(context));
   #said = h("span", { class: "unseen", "aria-live": "polite" });
   /** @type {Pair[] | null} The corners of the box being dragged. */
   #box = null;
-
-  /**
-   * Whether this plot can show a picture. One that cannot is about to be replaced.
-   *
-   * @abstract
-   * @param {Picture} _picture
-   */
-  fits(_picture) {
-    return false;
-  }
 
   /**
    * @abstract
@@ -96,7 +87,7 @@ export class MapPlot extends Component {
 
   /** @returns {Axis[]} */
   get axes() {
-    return shownAxes(this.store.state);
+    return shownAxes({ ...this.store.state, picture: this.picture });
   }
 
   /** @type {(picture: Picture, optimizer: number) => Rule[]} */
@@ -123,8 +114,8 @@ export class MapPlot extends Component {
    * @type {(optimizer: number, place: Pair) => number}
    */
   cellAt(optimizer, place) {
-    const { picture } = this.store.state;
-    if (!picture || !this.fits(picture)) return -1;
+    const { picture } = this;
+    if (!picture) return -1;
     const { axes } = picture.experiment.map;
     const own = axes.map((drawn, axis) => {
       const shown = this.axes[axis];
@@ -143,7 +134,7 @@ export class MapPlot extends Component {
       this.still.resize();
       this.moving.resize();
     });
-    this.watch(["experiment", "faults", "theme", "spotlight"], this.still.invalidate);
+    this.watchValue(["experiment", "faults"], () => this.axes, this.still.invalidate);
     this.watch(["pointer"], this.moving.invalidate);
     this.watch(["page"], () => this.#point(null));
     this.#listen();
@@ -215,12 +206,13 @@ export class MapPlot extends Component {
     const optimizer = this.optimizerAt(place);
     const cell = isInside(place) ? this.cellAt(optimizer, place) : -1;
     const grid = this.store.state.picture?.grids[optimizer];
-    if (grid && cell >= 0) openCell(optimizer, grid.indicesOf(cell));
+    const current = grid && grid === this.picture?.grids[optimizer];
+    if (current && cell >= 0) openCell(optimizer, grid.indicesOf(cell));
   }
 
   /** @param {Pair | null} place */
   #point(place) {
-    const { picture } = this.store.state;
+    const { picture } = this;
     const pointer = place && isInside(place) ? place : null;
     this.store.set({ pointer });
     const optimizer = pointer ? this.optimizerAt(pointer) : 0;

@@ -2,7 +2,6 @@
 /** @import { MapState } from "../state.js" */
 /** @import { Picture } from "./types.js" */
 import { COLOURINGS, colouringOf, isOverStarts } from "../core/map.js";
-import { sleep } from "../core/pacing.js";
 import { spanOf } from "../core/region.js";
 import { helpOf } from "../inside/inside-view.js";
 import { tile } from "../inside/tiling.js";
@@ -14,13 +13,13 @@ import { HeatMap } from "./heat-map.js";
 import { MapCurves } from "./map-curves.js";
 import { keyOf } from "./map-key.js";
 import { ZOOM } from "./map-plot.js";
-import { canCompute } from "./mapping.js";
+import { canCompute, isFilling } from "./mapping.js";
 import { axesFor, summaryOf } from "./reading.js";
 import { shadingOf } from "./shading.js";
 import { endsOf } from "./spans.js";
 
-/** Painting gives way to input after this long. */
-const TURN_MS = 12;
+/** Painting waits for the next frame after this long. */
+const TURN_MS = 6;
 /** In rem. */
 const PHONE_ROW = 17;
 
@@ -70,7 +69,7 @@ class MapStage extends Component {
   /** @type {HTMLElement[]} */
   #summaries = [];
   #lineUp = "";
-  /** What was last drawn, for those who wait for it. @type {{picture: Picture, done: number} | null} */
+  /** What was last drawn in full. @type {{picture: Picture, done: number} | null} */
   drawn = null;
 
   /** @override */
@@ -87,6 +86,7 @@ class MapStage extends Component {
 
     const redraw = paced(this, () => this.#draw(), 2);
     this.watch(["picture", "done", "theme"], redraw);
+    this.watchValue(["sweep", "done"], isFilling, redraw);
     this.watchSize(redraw);
     this.watch(["picture", "experiment", "faults", "estimate"], (state) => {
       const { picture, experiment, faults } = state;
@@ -140,6 +140,7 @@ class MapStage extends Component {
   async #draw() {
     const { picture, theme, done } = this.store.state;
     if (!picture) return;
+    const filling = isFilling(this.store.state);
     this.#arrange(picture);
     setText(this.#title, titleOf(picture));
     const plots = this.#plots;
@@ -152,9 +153,9 @@ class MapStage extends Component {
       this.#layOut(picture);
       let since = performance.now();
       for (const plot of plots) {
-        plot.show(picture, shading);
+        plot.show(picture, shading, filling);
         if (performance.now() - since < TURN_MS) continue;
-        await sleep(0);
+        await new Promise(requestAnimationFrame);
         since = performance.now();
       }
     }
@@ -163,7 +164,7 @@ class MapStage extends Component {
       setText(summary, summaryOf(picture, k, bests[k]));
       summary.title = summary.textContent ?? "";
     }
-    this.drawn = { picture, done };
+    this.drawn = filling ? null : { picture, done };
   }
 }
 

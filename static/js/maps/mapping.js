@@ -3,7 +3,7 @@
  * draft; any other waits for `compute`, and is a stored sweep.
  */
 
-/** @import { MapExperiment, Pair, Samples, Sweep } from "../core/types.js" */
+/** @import { Fault, MapExperiment, Pair, Samples, Sweep } from "../core/types.js" */
 /** @import { MapState } from "../state.js" */
 /** @import { Offer, Picture } from "./types.js" */
 import { attempt, notify } from "../actions.js";
@@ -24,6 +24,7 @@ const QUICK_SECONDS = 5;
 /** Estimates are for a CPU's core. A GPU does a surface's cells at least this many times as fast. */
 const GPU_CORES = 100;
 const GROUND_SIDE = 140;
+const LACKING = " has no such setting here. Remove it, or choose another axis.";
 
 let following = new AbortController();
 /** The key of the map that is on show, or is about to be. */
@@ -197,6 +198,17 @@ async function estimateOf(experiment) {
   return { key: keyOf(experiment), seconds: wall, quick: wall <= QUICK_SECONDS };
 }
 
+/**
+ * A fault, addressed as the forms are. The menus list the fields, so a refusal of one need not.
+ *
+ * @type {(fault: Fault) => Fault}
+ */
+const onPage = (fault) => ({
+  ...fault,
+  field: fault.field.replace(/^run\.?|\.field$/, ""),
+  msg: fault.msg.replace(/ on this problem has no number named .*/, LACKING),
+});
+
 async function catchUp() {
   const { experiment, runId, opened } = maps.state;
   const key = keyOf(experiment);
@@ -220,8 +232,7 @@ async function catchUp() {
     if (redraw) await start(experiment, offers, true);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const faults = error.faults.map((one) => ({ ...one, field: one.field.replace(/^run\.?/, "") }));
-    if (isCurrent()) maps.set({ faults, busy: false });
+    if (isCurrent()) maps.set({ faults: error.faults.map(onPage), busy: false });
   }
 }
 
@@ -232,6 +243,16 @@ function refresh() {
   const same = picture?.key === keyOf(experiment);
   maps.set({ busy: true, ...(same && { picture: { ...picture, experiment } }) });
   catchUpSoon();
+}
+
+/**
+ * Whether cells of the map on show are on their way.
+ *
+ * @param {MapState} state
+ */
+export function isFilling({ sweep, done }) {
+  const coming = !!sweep && ["queued", "running", "done"].includes(sweep.status);
+  return coming && done < sweep.cells * sweep.results.length;
 }
 
 /**

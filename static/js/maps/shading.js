@@ -17,6 +17,7 @@ const SAMPLE = 2000;
 const OUTLIERS = 0.02;
 const MOST_DECADES = 24;
 const SHADES = 128;
+const BAND = 8;
 
 /** Viridis, by Nathaniel Smith and Stéfan van der Walt, from its light end: better is brighter. */
 const RAMP = "fde725 addc30 5ec962 28ae80 21918c 2c728e 3b528b 472d7b 440154"
@@ -75,7 +76,7 @@ export function scaleOf(values, label = tickLabel) {
  *
  * @type {(colour: Rgb) => number}
  */
-export const pixelOf = (colour) => new Uint32Array(Uint8Array.of(...colour, 255).buffer)[0];
+const pixelOf = (colour) => new Uint32Array(Uint8Array.of(...colour, 255).buffer)[0];
 
 /** @type {(stops: Rgb[]) => Uint32Array} */
 const shadesOf = (stops) =>
@@ -91,7 +92,7 @@ const shadeAt = (place) => (place > 0 ? Math.round(Math.min(place, 1) * (SHADES 
 const fastToSlow = (colour) => [
   mix(colour, [255, 255, 255], 0.78),
   colour,
-  mix(colour, [40, 0, 50], 0.4),
+  mix(colour, [40, 0, 50], 0.32),
 ];
 
 const BASIN_SHADES = BASINS.map((colour) => shadesOf(fastToSlow(colour)));
@@ -163,25 +164,30 @@ export function shadingOf(picture, theme) {
 }
 
 /**
- * Fills an image with a pixel for each cell. Its top row is the last of the second axis.
+ * A pixel for each cell, or for every few along each axis. The top row is the last of the second axis.
  *
- * @param {Uint32Array} image
  * @param {Cells} grid
  * @param {Shading} shading
+ * @param {number} [stride]
  */
-export function fillImage(image, grid, shading) {
+export function imageOf(grid, shading, stride = 1) {
   const { source, shape } = grid;
-  const [columns, rows] = shape;
+  const [width, height] = shape.map((count) => Math.ceil(count / stride));
+  const pixels = new Uint32Array(width * height);
   const pixel = shading.pixels(grid);
   let last = -1;
   let colour = 0;
-  for (let i = 0, cell = 0; i < columns; i += 1) {
-    for (let at = (rows - 1) * columns + i; at >= 0; at -= columns, cell += 1) {
-      if (source[cell] !== last) {
-        last = source[cell];
-        colour = last < 0 ? 0 : pixel(last);
+  // Cells run up and pixels across, so both are visited in bands that stay in the cache.
+  for (let band = 0; band < height; band += BAND) {
+    const end = Math.min(band + BAND, height);
+    for (let x = 0; x < width; x += 1) {
+      for (let y = band; y < end; y += 1) {
+        const cell = source[stride * (x * shape[1] + y)];
+        if (cell !== last) colour = cell < 0 ? 0 : pixel(cell);
+        last = cell;
+        pixels[(height - 1 - y) * width + x] = colour;
       }
-      image[at] = colour;
     }
   }
+  return { pixels, width, height };
 }

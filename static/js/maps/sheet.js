@@ -93,17 +93,18 @@ export class Sheet {
 }
 
 /**
- * Strokes a line through points, leaving a gap at each that is not finite.
+ * Strokes a line through points, leaving a gap at each that is not finite. A lone one is a dot.
  *
  * @type {(context: CanvasRenderingContext2D, points: Pair[], style: object) => void}
  */
 export function strokeThrough(context, points, style) {
   context.save();
-  Object.assign(context, { lineJoin: "round", ...style }).beginPath();
+  Object.assign(context, { lineJoin: "round", lineCap: "round", ...style }).beginPath();
   let down = false;
   for (const point of points) {
     const finite = point.every(Number.isFinite);
-    if (finite) context[down ? "lineTo" : "moveTo"](...point);
+    if (finite && !down) context.moveTo(point[0] - 0.01, point[1]);
+    if (finite) context.lineTo(...point);
     down = finite;
   }
   context.stroke();

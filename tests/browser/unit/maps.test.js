@@ -16,7 +16,7 @@ import {
 } from "../../../static/js/maps/choices.js";
 import { readCells } from "../../../static/js/maps/follow.js";
 import { stabilityLine } from "../../../static/js/maps/reading.js";
-import { fillImage, scaleOf, shadingOf } from "../../../static/js/maps/shading.js";
+import { imageOf, scaleOf, shadingOf } from "../../../static/js/maps/shading.js";
 import { canStretch, placeOf, ticksOf, valueAt, zoomed } from "../../../static/js/maps/spans.js";
 import { ASKING, heard, withWinners } from "../../../static/js/tuning/tuner.js";
 import { catalog, duel } from "./fixtures.js";
@@ -122,11 +122,8 @@ test("optimizers share a scale, diverged cells are clear, and the second axis po
   ];
   const experiment = { ...duel(), map: mapOf({ axes: [RATES, MOMENTA] }) };
   const shading = shadingOf({ grids, experiment }, "light");
-  const [first, second] = grids.map((grid) => {
-    const image = new Uint32Array(4);
-    fillImage(image, grid, shading);
-    return image;
-  });
+  const [first, second] = grids.map((grid) => imageOf(grid, shading).pixels);
+  assert.deepEqual([...imageOf(grids[1], shading, 2).pixels], [second[2]]);
   assert.equal(first[1], 0);
   assert.equal(first[3], second[2]);
   assert.equal(new Set([...first, ...second]).size, 7);
@@ -197,6 +194,15 @@ test("Basins lends the race a tolerance, and other choices take it back", () => 
   assert.equal(removeOptimizer(addOptimizer(basins, catalog, "sgd"), 0).map, basins.map);
   const seeds = axisFor({ field: "seed", whole: true }, 256, { ...context, spec: basins.spec });
   assert.deepEqual([seeds.from, seeds.to, seeds.count], [0, 31, 32]);
+});
+
+test("Rate × momentum leaves out the optimizers that have none, but never all", () => {
+  const plain = { type: "plain", schema: { properties: { lr: { default: 1 } } } };
+  const context = { catalog: { ...catalog, optimizers: [...catalog.optimizers, plain] } };
+  const coloursOf = (...types) =>
+    chosen(duel({ optimizers: types.map((type) => ({ type })) }), "momentum", context).colours;
+  assert.deepEqual(coloursOf("plain", "sgd", "plain"), [1]);
+  assert.deepEqual(coloursOf("plain", "plain"), [0, 1]);
 });
 
 test("axes are offered only if every optimizer has them, and mark each one's own field", () => {

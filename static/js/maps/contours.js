@@ -1,0 +1,36 @@
+/** A surface's contours as a clear image, drawn once for all the panels of a map. */
+
+/** @import { Pair, Samples } from "../core/types.js" */
+import { heightScale, heightsOf, MEDIAN_HEIGHTS } from "../core/heights.js";
+import { isoline, withGaps } from "../inside/field.js";
+
+const LEVELS = 11;
+
+/** @type {WeakMap<Samples, OffscreenCanvas>} */
+const images = new WeakMap();
+
+/**
+ * @param {Samples} ground
+ * @param {Pair} size In CSS pixels.
+ * @returns {OffscreenCanvas} Its first row is the lowest y.
+ */
+export function contoursOf(ground, size) {
+  const [width, height] = size.map((side) => Math.ceil(side * devicePixelRatio));
+  const known = images.get(ground);
+  if (known?.width === width && known.height === height) return known;
+  const image = new OffscreenCanvas(width, height);
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (image.getContext("2d"));
+  const heights = heightsOf(ground.z, heightScale(ground.z, MEDIAN_HEIGHTS.contour));
+  const values = withGaps(heights.flat());
+  for (let level = 1; level < LEVELS; level += 1) {
+    const ends = isoline(values, [ground.x.length, ground.y.length], level / LEVELS);
+    for (const [n, [x, y]] of ends.entries()) {
+      context[n % 2 ? "lineTo" : "moveTo"](x * width, y * height);
+    }
+  }
+  context.strokeStyle = "rgb(10 14 30 / 0.22)";
+  context.lineWidth = 0.8 * devicePixelRatio;
+  context.stroke();
+  images.set(ground, image);
+  return image;
+}
