@@ -108,6 +108,11 @@ def test_pasted_cells_and_their_ambiguities(dialog):
     expect(dialog.control("Notes")).to_contain_text("“x” lacks 1.")
     expect(dialog.button("Use this table")).to_be_focused()
 
+    dialog.button("Back").click()
+    dialog.control("Paste cells").fill("x,y\n1,2\n2,4\n3,7")
+    dialog.button("Read this text").click()
+    dialog.says("status", "3 rows, 1 input")
+
 
 def test_sheets_drops_and_failures(dialog):
     rows = [["x", "y"], [1, 2.5], [2, 3.5]]

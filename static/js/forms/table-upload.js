@@ -14,6 +14,7 @@ const MAX_MEBIBYTES = 128;
 const LIMITS =
   `CSV, TSV or xlsx, with one row for each example. Up to ${MAX_MEBIBYTES} MiB, a million rows ` +
   "and ten million cells. The table is stored on this server, for everyone who can reach it.";
+const PASTED = "Pasted table";
 const HELP =
   "The network learns from the ticked columns. Read a column as labels if its numbers are " +
   "codes, such as postcodes.";
@@ -51,6 +52,14 @@ export class TableUpload extends HTMLElement {
     (entry) => this.#finish(entry),
     (id) => this.#announce("dataset-removed", { id }),
   );
+  /** A paste is read at once. Text that comes otherwise, as from a phone's keyboard, waits here. */
+  #text = h("textarea", {
+    rows: 1,
+    "aria-label": "Paste cells",
+    placeholder: "or paste cells from a spreadsheet",
+    oninput: () => this.#offerText(),
+  });
+  #read = button("Read this text", () => this.#take(new File([this.#text.value], PASTED)));
   #start = h(
     "div",
     { class: "start" },
@@ -59,12 +68,8 @@ export class TableUpload extends HTMLElement {
       { class: "drop" },
       h("h3", {}, "Drop a table here"),
       this.#choose,
-      h("textarea", {
-        rows: 1,
-        "aria-label": "Paste cells",
-        placeholder: "or paste cells from a spreadsheet",
-        onbeforeinput: (/** @type {Event} */ event) => event.preventDefault(),
-      }),
+      this.#text,
+      this.#read,
       h("p", { class: "help" }, LIMITS),
     ),
     this.#shelf.element,
@@ -114,8 +119,16 @@ export class TableUpload extends HTMLElement {
   }
 
   open() {
+    this.#text.value = "";
+    this.#offerText();
     this.#dialog.showModal();
     this.#restart();
+  }
+
+  #offerText() {
+    const empty = this.#text.value.trim() === "";
+    this.#read.hidden = empty;
+    this.#text.rows = empty ? 1 : 4;
   }
 
   #restart() {
@@ -139,7 +152,7 @@ export class TableUpload extends HTMLElement {
     // Spreadsheets copy a picture of the cells beside their text; file managers, the file's name.
     const file = [...(transfer?.files ?? [])].find(({ type }) => !type.startsWith("image/"));
     const text = transfer?.getData("text/plain");
-    this.#take(file ?? (text ? new File([text], "Pasted table") : transfer?.files[0]));
+    this.#take(file ?? (text ? new File([text], PASTED) : transfer?.files[0]));
   }
 
   /** @param {File | undefined} file */
