@@ -21,9 +21,9 @@ PIXELS = """(canvas) => {
   const { data } = copy.getImageData(0, 0, width, height);
   return [height, width, Array.from(data, (byte) => byte.toString(16).padStart(2, "0")).join("")];
 }"""
-MARGINS = """async ([size, region]) => {
+MARGINS = """async ([size, region, roomy]) => {
   const { Frame } = await import("./static/js/inside/frame.js");
-  const { left, width, height } = new Frame(size, region);
+  const { left, width, height } = new Frame(size, region, undefined, roomy ?? undefined);
   return [left, width, height];
 }"""
 EYE = "(plot) => plot._fullLayout.scene._scene.getCamera().eye"
@@ -32,12 +32,13 @@ EYE = "(plot) => plot._fullLayout.scene._scene.getCamera().eye"
 class Picture:
     """A canvas's pixels, and the place in them of a point of `region`."""
 
-    def __init__(self, canvas, x=(0, 1), y=(0, 1), framed=True):
+    def __init__(self, canvas, x=(0, 1), y=(0, 1), framed=True, roomy=None):
         height, width, digits = canvas.evaluate(PIXELS)
         self.pixels = np.frombuffer(bytes.fromhex(digits), "u1").reshape(height, width, 4)[..., :3]
         self.region = {"x": [x[0], x[-1]], "y": [y[0], y[-1]]}
         whole = [0, width, height]
-        self.frame = canvas.page.evaluate(MARGINS, [whole[1:], self.region]) if framed else whole
+        layout = [whole[1:], self.region, roomy]
+        self.frame = canvas.page.evaluate(MARGINS, layout) if framed else whole
 
     def place(self, x, y):
         (left, width, height), (x0, x1), (y0, y1) = self.frame, *self.region.values()
@@ -209,7 +210,9 @@ def test_each_fitted_curve_passes_through_its_predictions(inside, api):
         covered = abs(picture.place(x, under)[1] - picture.place(x, over)[1]) < 6
         assert covered or picture.has(INKS[0], x, under)
     losses = [fit["loss"] for fit in fits]
-    assert numbers(inside.fit.locator(".score")) == pytest.approx(losses, rel=0.01)
+    scores = [text.split() for text in inside.fit.locator(".score").all_inner_texts()]
+    assert {word for word, _ in scores} == {"loss"}
+    assert [float(loss) for _, loss in scores] == pytest.approx(losses, rel=0.01)
 
 
 def test_digits_show_their_confusions_and_worst_mistakes(inside, api):
@@ -230,8 +233,8 @@ def test_digits_show_their_confusions_and_worst_mistakes(inside, api):
     left = np.flatnonzero((pixels[2] != 255).any(axis=1))[0]
     cell = (pixels.shape[1] - left) / 10
     for (target, predicted), times in np.ndenumerate(fit["matrix"]):
-        red, green, blue = pixels[int(target * cell) + 3, int(left + predicted * cell) + 3]
-        kind = "wrong" if green < red - 3 else "right" if blue < green - 3 else "none"
+        red, green, _ = pixels[int(target * cell) + 3, int(left + predicted * cell) + 3]
+        kind = "wrong" if green < red - 3 else "right" if green > red + 5 else "none"
         assert kind == ("none" if not times else "right" if target == predicted else "wrong")
     target, predicted = fit["mistakes"][0]["target"], fit["mistakes"][0]["predicted"]
     canvas.hover(position={"x": left + (predicted + 0.5) * cell, "y": (target + 0.5) * cell})
@@ -273,7 +276,7 @@ def test_other_regressions_show_predicted_against_true(inside, api):
     for k, fit in enumerate(inside.fits(140)):
         spare = 0.12 * np.ptp(fit["target"])
         ends = (min(fit["target"]) - spare, max(fit["target"]) + spare)
-        picture = Picture(inside.fit.locator("fit-picture canvas").nth(k), ends, ends)
+        picture = Picture(inside.fit.locator("fit-picture canvas").nth(k), ends, ends, roomy=0)
         for true, predicted in zip(fit["target"], np.clip(fit["predicted"], *ends), strict=True):
             assert picture.has(INKS[k], true, predicted, within=70)
 

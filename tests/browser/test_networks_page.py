@@ -65,7 +65,8 @@ def test_an_uploaded_table_is_trained_on_and_seen_in_every_view(net, api):
     net.visit(shared.removeprefix(net.root))
     expect(net.main.locator(".vacancy")).to_contain_text("a table that this server does not have")
     expect(net.main.locator("dataset-menu > .fault")).not_to_be_empty()
-    net.page.select_option("#dataset", label="Your own table…")
+    expect(net.button("Play")).to_be_visible()
+    net.button("Upload the table").click()
     net.page.locator("table-upload input[type=file]").set_input_files(table)
     net.button("Use this table").click()
     assert net.settle().read("state.race.results[1].validation_accuracy") == accuracy
@@ -97,10 +98,26 @@ def test_the_form_edits_the_spec_and_explains_a_refusal_at_its_field(net):
     expect(widths.last).to_have_value("4")
     assert net.settle().read("[state.run.id, state.faults]") == [shown, []]
 
+    net.enter("epochs", "")
+    expect(net.field("epochs").get_by_role("alert")).to_have_text("Type a whole number.")
+    expect(net.bar.get_by_text("Not applied")).to_be_visible()
+    net.enter("epochs", "20")
+    expect(net.bar.get_by_text("Not applied")).to_be_hidden()
+
+    net.page.select_option("#model", "logistic")
+    net.until("state.experiment.spec.problem.model.type === 'logistic'")
+    net.page.select_option("#dataset", "circles")
+    net.until("state.run?.spec.problem.dataset === 'circles'")
+    expect(net.page.locator("#model")).to_have_value("logistic")
+    net.page.select_option("#model", "mlp")
+    expect(form).to_contain_text("2 → 8 → 4 → 1 · 65 parameters")
+    assert net.settle().read("[state.run.network.batch_size, state.run.network.steps]") == [140, 20]
+    assert [optimizer["lr"] for optimizer in net.spec["optimizers"]] == [0.3, 0.03]
+
     expect(net.page.locator("#model option[value=cnn]")).to_be_disabled()
     net.page.select_option("#dataset", "mnist")
     expect(form.locator("code")).to_have_text("optiplay data fetch mnist")
-    expect(net.page.locator("#dataset")).to_have_value("moons")
+    expect(net.page.locator("#dataset")).to_have_value("circles")
     net.excuse("status of 422")
 
 
@@ -117,6 +134,10 @@ def test_charts_and_layers_show_the_servers_numbers(net, api):
     assert net.lines(net.chart(1))["LARS"][-1][1] == run["results"][1]["validation_accuracy"]
     expect(net.standing("SGD")).to_contain_text(run["results"][2]["reason"])
     assert run["results"][2]["status"] == "diverged"
+    standings = net.main.locator("network-standings")
+    ranked = sorted(run["results"][:2], key=lambda result: result["validation_loss"])
+    expect(standings.get_by_role("rowheader")).to_have_text([*(r["label"] for r in ranked), "SGD"])
+    expect(standings).to_contain_text("median of 3 seeds at step 12")
 
     net.button("Trust ratio").click()
     panels = net.main.locator("layers-view curve-chart")
@@ -135,8 +156,14 @@ def test_charts_and_layers_show_the_servers_numbers(net, api):
 
 def test_sharpness_says_which_value_has_which_limit(net):
     optimizers = [{"type": "sgd", "lr": 0.5}, {"type": "adam", "lr": 0.01}, {"type": "lbfgs"}]
-    spec = with_problem(MOONS, batch_size=None) | {"optimizers": optimizers, "steps": 4}
+    optimizers[0]["schedule"] = {"type": "cosine"}
+    spec = MOONS | {"optimizers": optimizers, "steps": 4}
     net.visit(network_link(spec, step=4, tab="sharpness")).settle().measured()
+    expect(net.main.locator("sharpness-view .panel").first).to_contain_text("its limit at step 3")
+    net.button("Set that up").click()
+    expect(net.button("Set that up")).to_be_hidden()
+    network = net.settle().measured().read("state.run.network")
+    assert (network["batch_size"], network["loss"]) == (140, "mse")
     sgd, adam, lbfgs = net.main.locator("sharpness-view .panel").all()
     limits = net.lines(sgd.locator("curve-chart"))["Stability limit"]
     assert limits == [[step, 2 / 0.5] for step in range(5)]

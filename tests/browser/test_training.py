@@ -93,6 +93,8 @@ def test_a_long_run_waits_for_train_outlasts_a_reload_and_can_be_steered(net, ap
     expect(net.box("lr", 0)).to_have_value("0.1")
     net.attach().button("Cancel run").click()
     expect(net.bar).to_contain_text("cancelled")
+    net.until("state.race.results")
+    expect(net.main.locator(".counter")).to_have_text("/ 700,000")
     assert [run["status"] for run in api.get("runs").json()] == ["cancelled"]
     net.page.goto("about:blank")
 

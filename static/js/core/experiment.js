@@ -49,7 +49,7 @@ export const isSameProblem = ({ spec: a }, { spec: b }) =>
 export const suggested = (rates, type) => (type in rates ? { type, lr: rates[type] } : { type });
 
 /** @type {(colours: number[]) => number} */
-function freeColour(colours) {
+export function freeColour(colours) {
   let colour = 0;
   while (colours.includes(colour)) colour += 1;
   return colour;

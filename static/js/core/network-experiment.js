@@ -1,40 +1,7 @@
 /** Edits to a network's experiment. Each returns a new one and leaves its argument alone. */
 
-/** @import { Catalog, Experiment, Network, Settings, Suggestion, Typed } from "./types.js" */
-import { experimentOf, suggested, withProblem, withSpec } from "./experiment.js";
-
-/** What describes the data and its splits, and so outlasts a change of model. */
-const OF_THE_DATA = ["size", "noise", "validation", "test", "data_seed"];
-
-/** @type {(settings: Settings, names: string[]) => Settings} */
-const pick = (settings, names) =>
-  Object.fromEntries(Object.entries(settings).filter(([name]) => names.includes(name)));
-
-/** @type {(optimizers: Typed[]) => string} */
-const lineUpOf = (optimizers) => JSON.stringify(optimizers.map(({ lr, ...rest }) => rest));
-
-/**
- * Moves to the server's suggestion for other data or another model. Optimizers that differ from the
- * former suggestion's in more than their rates stay, at the rates suggested now.
- *
- * @param {Experiment} experiment
- * @param {Suggestion | null} former
- * @param {Suggestion} suggestion
- * @param {Catalog} catalog
- * @returns {Experiment}
- */
-export function adopt({ spec, colours, ...rest }, former, suggestion, catalog) {
-  const fresh = experimentOf({ ...suggestion.spec, ...pick(spec, ["device"]) }, catalog);
-  const sameData = fresh.spec.problem.dataset === spec.problem.dataset;
-  const next = withProblem({ ...rest, ...fresh }, sameData ? pick(spec.problem, OF_THE_DATA) : {});
-  const offered = former && experimentOf(former.spec, catalog).spec.optimizers;
-  if (offered && lineUpOf(offered) === lineUpOf(spec.optimizers)) return next;
-  const optimizers = spec.optimizers.map((optimizer) => ({
-    ...optimizer,
-    ...suggested(suggestion.rates, optimizer.type),
-  }));
-  return { ...withSpec(next, { optimizers }), colours };
-}
+/** @import { Experiment, Network, Settings, Spec } from "./types.js" */
+import { withProblem, withSpec } from "./experiment.js";
 
 /** @type {(experiment: Experiment, patch: Settings) => Experiment} */
 export const withModel = (experiment, patch) =>
@@ -58,4 +25,29 @@ export function countIn(experiment, unit, { steps_per_epoch }) {
       ? { steps: spec.epochs * steps_per_epoch, epochs: null }
       : { steps: null, epochs: Math.ceil(spec.steps / steps_per_epoch) };
   return withSpec(experiment, length);
+}
+
+/**
+ * Whether a run has the full batch, squared error and constant rates, as the edge of stability needs.
+ * Under cross-entropy, sharpness falls away once the classes are told apart.
+ *
+ * @type {(spec: Spec, network: Network) => boolean}
+ */
+export const isSteady = ({ optimizers }, { steps_per_epoch, loss }) =>
+  steps_per_epoch === 1 &&
+  loss !== "cross_entropy" &&
+  optimizers.every(({ schedule }) => (schedule?.type ?? "constant") === "constant");
+
+/**
+ * Makes a run steady, for as many steps as before. SGD loses its momentum, which raises its limit.
+ *
+ * @type {(experiment: Experiment, network: Network) => Experiment}
+ */
+export function steadied(experiment, network) {
+  const optimizers = experiment.spec.optimizers.map(({ schedule, ...rest }) =>
+    rest.type === "sgd" ? { ...rest, momentum: 0 } : rest,
+  );
+  const inSteps = withSpec(countIn(experiment, "steps", network), { optimizers });
+  const loss = network.loss === "cross_entropy" && { loss: "mse" };
+  return withProblem(inSteps, { batch_size: null, ...loss });
 }

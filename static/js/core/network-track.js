@@ -9,6 +9,8 @@ import { Track } from "./track.js";
 const SHARE_OF_PAST = 1 / 8;
 const SHARE_OF_RUN = 1 / 40;
 const LEAST_SPAN = 20;
+/** A rate has faded if, past this share of the run, it is under this share of its peak. */
+const FADING = { run: 0.95, peak: 0.01 };
 
 /**
  * The median of the values that are there; NaN if none is.
@@ -100,6 +102,7 @@ export class NetworkTrack extends Track {
   #layerSeries = {};
   #network;
   #span;
+  #peakRate = 0;
   #seedLoss;
   #validationLoss;
   #accuracy;
@@ -151,6 +154,7 @@ export class NetworkTrack extends Track {
     }
     const layers = /** @type {[LayerMetric, number[][]][]} */ (Object.entries(this.#layers));
     for (let row = held - batch.step[0]; row < batch.step.length; row += 1) {
+      this.#peakRate = Math.max(this.#peakRate, batch.lr[row]);
       this.evaluations.push(batch.evaluations[row]);
       this.seconds.push(batch.seconds[row]);
       pushRow(this.#seedLoss, batch.seed_loss?.[row]);
@@ -163,6 +167,16 @@ export class NetworkTrack extends Track {
       pushRow(this.#validationLoss, loss[row]);
       pushRow(this.#accuracy, accuracy?.[row]);
     }
+  }
+
+  /**
+   * Whether a step is in the last stretch of a decay to nothing, which would stretch a log axis
+   * over many decades.
+   *
+   * @param {number} step
+   */
+  hasFaded(step) {
+    return step > FADING.run * this.#network.steps && this.lr[step] < FADING.peak * this.#peakRate;
   }
 
   /**

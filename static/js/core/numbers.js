@@ -75,8 +75,9 @@ export function tickLabel(value) {
  * Reads a typed number. Throws a RangeError that says what is wrong with it.
  *
  * @param {string} typed
+ * @param {string} [wanted] What to ask for in place of text that is no number.
  */
-export function parseNumber(typed) {
+export function parseNumber(typed, wanted = "a number, such as 0.01 or 1e-3") {
   const text = typed.trim().replaceAll("−", "-");
   if (DECIMAL.test(text) && Number.isFinite(Number(text))) return Number(text);
   if (DECIMAL.test(text)) throw new RangeError("This number is too large.");
@@ -88,5 +89,5 @@ export function parseNumber(typed) {
   if (DECIMAL.test(text.replace(",", "."))) {
     throw new RangeError(`Use a point for decimals: ${text.replace(",", ".")}.`);
   }
-  throw new RangeError("Type a number, such as 0.01 or 1e-3.");
+  throw new RangeError(`Type ${wanted}.`);
 }

@@ -49,6 +49,16 @@ export const lastStep = (race) =>
   race && !race.results ? (race.network ?? race.spec).steps : lastRow(race);
 
 /**
+ * As `lastStep`, except that a network's run that was cut short keeps the length it was meant to have.
+ *
+ * @type {(race: Race | null) => number}
+ */
+export const plannedStep = (race) =>
+  race?.network && race.results?.some(({ status }) => status === "running")
+    ? race.network.steps
+    : lastStep(race);
+
+/**
  * The step under the cursor.
  *
  * @type {(state: {race: Race | null, position: number}) => number}

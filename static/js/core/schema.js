@@ -88,8 +88,9 @@ export function toText(value) {
 export function fromText(field, text) {
   if (field.nullable && text.trim() === "") return null;
   if (field.kind === "string") return text;
-  if (field.kind === "array") return (text.match(/[^\s,;()[\]]+/g) ?? []).map(parseNumber);
-  const value = parseNumber(text);
+  if (field.kind === "array")
+    return (text.match(/[^\s,;()[\]]+/g) ?? []).map((item) => parseNumber(item));
+  const value = parseNumber(text, field.kind === "integer" ? "a whole number" : undefined);
   if (field.kind === "integer" && !Number.isInteger(value)) {
     throw new RangeError("Type a whole number.");
   }

@@ -1,7 +1,7 @@
 /** Sharpness over a run: where to measure it, and how it stands to an optimizer's limit. */
 
 /** @import { Series } from "./curves.js" */
-import { brief } from "./numbers.js";
+import { brief, count } from "./numbers.js";
 
 /**
  * @typedef {object} Point
@@ -89,19 +89,21 @@ export function spanOf(points) {
 }
 
 /**
- * How the latest point up to a step stands to the limit.
+ * How the latest point up to a step stands to the limit. A rate of 0 has no limit, so there the
+ * last point that had one is judged.
  *
  * @type {(points: Point[], step: number) => {text: string, zone: "" | "below" | "edge" | "above"}}
  */
 export function verdictAt(points, step) {
-  const point = points.findLast((candidate) => candidate.step <= step);
-  const bounded = boundedOf(points);
-  const value = point?.[bounded ?? "sharpness"] ?? null;
+  const past = points.filter((candidate) => candidate.step <= step);
+  const point = past.findLast(({ limit }) => limit) ?? past.at(-1);
+  const value = point?.[boundedOf(points) ?? "sharpness"] ?? null;
   if (value === null || !point) return { text: "", zone: "" };
-  if (!point.limit)
-    return { text: `${brief(value, 3)}${bounded ? ", at a rate of 0" : ""}`, zone: "" };
+  if (!point.limit) return { text: brief(value, 3), zone: "" };
   const share = value / point.limit;
   const zone = share < EDGE[0] ? "below" : share > EDGE[1] ? "above" : "edge";
   const words = { below: "below", edge: "at the edge of", above: "above" }[zone];
+  if (point !== past.at(-1))
+    return { text: `${words} its limit at step ${count(point.step)}`, zone };
   return { text: `${brief(value, 3)}, ${words} its limit of ${brief(point.limit, 3)}`, zone };
 }

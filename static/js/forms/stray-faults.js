@@ -22,7 +22,8 @@ export class StrayFaults extends Component {
     this.watch(["faults"], ({ faults }) => {
       const path = this.#path();
       const lines = faultsAt(faults, path, this.#claimed()).map(({ field, msg }) => {
-        const name = field === path ? "" : `${field.split(".").at(-1)}: `;
+        const name =
+          field === path || field === `${path}.type` ? "" : `${field.split(".").at(-1)}: `;
         return h("p", { class: "fault" }, `${name}${msg}`);
       });
       this.replaceChildren(...lines);

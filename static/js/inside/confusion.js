@@ -6,11 +6,17 @@ import { count, percent } from "../core/numbers.js";
 import { INKS } from "../core/palette.js";
 import { smallText } from "../plots/plotly.js";
 import { fitted, writeUpright } from "./frame.js";
-import { cssOf, tint } from "./hues.js";
+import { cssOf, mix, rgbOf } from "./hues.js";
 import { badge, rampEntry } from "./painter.js";
 
-/** The classes whose colours stand for wrong and right answers. */
-const [WRONG, RIGHT] = [0, 1];
+/** Neither is a class's colour in a plane: right answers are teal, and wrong ones red. */
+const ANSWERS = {
+  light: { right: "#1f7489", wrong: "#d92d20" },
+  dark: { right: "#4fb6c9", wrong: "#ff6b5e" },
+};
+
+/** Names longer than this get room beside the matrix, in a wider picture. */
+const SHORT = 4;
 
 /** In pixels: smaller text is left out. */
 const LEGIBLE = 8;
@@ -33,30 +39,39 @@ function layOut(size, classes) {
   );
   const named = font >= LEGIBLE;
   const titles = side > 22 * smallText() ? 1.5 * smallText() : 0;
-  const names = named ? Math.min((0.66 * letters + 0.6) * font, 0.27 * side) : 0;
+  const wanted = named ? (0.66 * letters + 0.6) * font : 0;
+  const names = Math.min(wanted, 0.3 * side + size[0] - side);
   const left = titles + names;
-  const cell = (side - left) / classes.length;
-  const upright = names > 1.4 * font && cell < Math.min(0.66 * letters, 7) * font;
-  return { left, cell, font, named, names, titles, upright };
+  const widest = Math.min(size[0] - left, size[1] - titles) / classes.length;
+  const upright = names > 1.4 * font && widest < Math.min(0.66 * letters, 7) * font;
+  const below = Math.min(wanted, upright ? 0.3 * side : 1.5 * font);
+  const cell = Math.min(widest, (size[1] - titles - below) / classes.length);
+  return { left, cell, font, named, names, below, titles, upright };
 }
 
 /** @type {MakePainter} */
 export function confusionPainter(_data, { classes }, theme) {
   const { text, muted, paper, grid } = INKS[theme];
-  /** @type {(kind: number) => string[]} */
-  const fading = (kind) => [0.08, 1].map((strength) => cssOf(tint(kind, strength, theme)));
+  /** @type {(answer: "right" | "wrong", strength: number) => number[]} */
+  const tint = (answer, strength) => mix(rgbOf(paper), rgbOf(ANSWERS[theme][answer]), strength);
+  /** @param {"right" | "wrong"} answer */
+  const entry = (answer) =>
+    rampEntry(
+      answer,
+      [0.08, 1].map((strength) => cssOf(tint(answer, strength))),
+      "",
+    );
   /** @type {(context: CanvasRenderingContext2D, pixels: number) => void} */
   const setSize = (context, pixels) => {
     context.font = context.font.replace(/[\d.]+px/, `${pixels}px`);
   };
 
   /** @type {(context: CanvasRenderingContext2D, layout: ReturnType<typeof layOut>) => void} */
-  function label(context, { left, cell, font, named, names, titles, upright }) {
+  function label(context, { left, cell, font, named, names, below, titles, upright }) {
     const side = cell * classes.length;
     context.fillStyle = muted;
     setSize(context, smallText());
     if (titles) {
-      const below = upright ? names : named ? 1.5 * font : 0;
       writeUpright(context, "true", [0.4 * titles, side / 2]);
       context.fillText("predicted", left + side / 2, side + below + 0.5 * titles);
     }
@@ -67,7 +82,11 @@ export function confusionPainter(_data, { classes }, theme) {
       const short = fitted(context, name, names - 0.3 * font);
       context.textAlign = "right";
       context.fillText(short, left - 0.3 * font, middle);
-      if (upright) writeUpright(context, short, [left + middle, side + 0.3 * font]);
+      if (upright)
+        writeUpright(context, fitted(context, name, below - 0.3 * font), [
+          left + middle,
+          side + 0.3 * font,
+        ]);
       context.textAlign = "center";
       if (!upright)
         context.fillText(fitted(context, name, cell), left + middle, side + 0.75 * font);
@@ -76,8 +95,8 @@ export function confusionPainter(_data, { classes }, theme) {
 
   return {
     name: "Confusion matrix",
-    aspects: [1, 1],
-    key: [rampEntry("right", fading(RIGHT), ""), rampEntry("wrong", fading(WRONG), "")],
+    aspects: [1, classes.some((name) => name.length > SHORT) ? 1.3 : 1],
+    key: [entry("right"), entry("wrong")],
     caption: "Rows are true classes, columns predicted ones.",
 
     paint(context, size, [{ fit }]) {
@@ -99,7 +118,7 @@ export function confusionPainter(_data, { classes }, theme) {
           const right = target === predicted;
           // The root lets a rare mistake show beside a common one.
           const strength = right ? times / total : Math.sqrt(times / total);
-          const colour = tint(right ? RIGHT : WRONG, 0.08 + 0.92 * strength, theme);
+          const colour = tint(right ? "right" : "wrong", 0.08 + 0.92 * strength);
           context.globalAlpha = times ? 1 : 0.5;
           context.fillStyle = times ? cssOf(colour) : grid;
           context.fillRect(x, y, cell - gap, cell - gap);

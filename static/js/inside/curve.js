@@ -3,9 +3,9 @@
 /** @import { Region } from "../core/types.js" */
 /** @import { MakePainter } from "./painter.js" */
 /** @import { Fit } from "./types.js" */
-import { brief, clamp, percent } from "../core/numbers.js";
+import { clamp, percent } from "../core/numbers.js";
 import { INKS } from "../core/palette.js";
-import { Frame, rangeOf } from "./frame.js";
+import { amount, Frame, rangeOf } from "./frame.js";
 import { badge, pointsOf, splitKey } from "./painter.js";
 
 /** A curve that leaves the picture is cut off at this many pixels, which a canvas can draw. */
@@ -79,9 +79,9 @@ export function curvePainter(data, { classes }, theme) {
       const told = ({ value, label }) =>
         levels
           ? `${levels[label[node]]}, ${percent(value[node])}`
-          : brief(value[node] ?? Number.NaN);
+          : amount(value[node] ?? Number.NaN);
       return {
-        heading: [`${data.axes[0]} = ${brief(data.x[node])}`],
+        heading: [`${data.axes[0]} = ${amount(data.x[node])}`],
         rows: fits.map((one) => ({ name: [badge(one), one.label], value: told(one.fit) })),
       };
     },

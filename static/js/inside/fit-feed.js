@@ -18,14 +18,14 @@ const REMEMBERED = 400;
 const stepsOf = ({ step, reached }) => reached.map((last) => Math.min(step, last));
 
 /**
- * Each optimizer's latest frame. The step at which one ended is a frame too.
+ * Each optimizer's latest frame. The step at which one ended is a frame too, unless it diverged.
  *
  * @type {(cue: RunCue) => number[]}
  */
 export const framesOf = (cue) =>
   stepsOf(cue).map((step, index) => {
     const result = cue.run.results[index];
-    const ended = result && result.status !== "running" && step === result.steps;
+    const ended = step === result?.steps && !["running", "diverged"].includes(result.status);
     return ended ? step : step - (step % cue.run.network.frame_every);
   });
 

@@ -12,7 +12,8 @@ import { mistakesOf } from "./mistakes.js";
 import { badge } from "./painter.js";
 
 /**
- * @typedef {Entrant & {fit: Fit | null}} Standing An optimizer at the cursor.
+ * @typedef {Entrant & {fit: Fit | null, last: number}} Standing An optimizer at the cursor.
+ *   If it has diverged by then, it did so after step `last`.
  * @typedef {(typeof PARTS)[number]} Parts What a classifier's panel holds.
  */
 
@@ -33,17 +34,22 @@ const GAP = 0.5;
  * @param {Standing} standing
  */
 export function headingOf(standing) {
-  const { fit, label, diverged } = standing;
+  const { fit, label, diverged, last } = standing;
   const loss = brief(fit?.loss ?? Number.NaN, 3);
   const scored = fit !== null && fit.accuracy !== null;
-  const word = h("span", { class: "word" }, diverged ? "diverged at " : "step ");
+  const word = h("span", { class: "word" }, diverged ? "diverged after " : "step ");
   return [
     h("span", { class: "name" }, badge(standing), label),
-    h("b", { class: "score" }, scored ? percent(fit.accuracy) : loss),
+    h(
+      "b",
+      { class: "score" },
+      !scored && h("small", {}, "loss "),
+      scored ? percent(fit.accuracy) : loss,
+    ),
     h(
       "span",
       { class: diverged ? "detail out" : "detail" },
-      fit ? h("span", {}, word, count(fit.step)) : h("span", {}, "no steps yet"),
+      fit ? h("span", {}, word, count(diverged ? last : fit.step)) : h("span", {}, "no steps yet"),
       scored && h("span", {}, `loss ${loss}`),
     ),
   ];

@@ -3,7 +3,7 @@
 /** @import { Theme } from "../core/palette.js" */
 /** @import { Pair, Region } from "../core/types.js" */
 import { roundTicks } from "../core/axes.js";
-import { tickLabel } from "../core/numbers.js";
+import { brief, count, significant, tickLabel } from "../core/numbers.js";
 import { INKS } from "../core/palette.js";
 import { along, fractionAlong } from "../core/region.js";
 import { smallText } from "../plots/plotly.js";
@@ -11,6 +11,22 @@ import { smallText } from "../plots/plotly.js";
 /** In lines of text: the least height of a picture with axes, and the room between two ticks. */
 const ROOMY = 24;
 const TICK_GAP = 6;
+
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 12,
+});
+
+/** @type {(value: number) => boolean} */
+const isLarge = (value) => Math.abs(value) >= 1e4 && Math.abs(value) < 1e15;
+
+/**
+ * A value in the data's own units, where a price reads better without a power of ten.
+ *
+ * @type {(value: number, digits?: number) => string}
+ */
+export const amount = (value, digits = 4) =>
+  isLarge(value) ? count(significant(value, digits)).replace("-", "−") : brief(value, digits);
 
 /**
  * The range of some values, with a share of it to spare at each end. It is never empty.
@@ -55,18 +71,19 @@ export class Frame {
    * @param {Pair} size
    * @param {Region} region
    * @param {string[]} [levels] Names for the heights 0, 1, 2 and so on, in place of numbers.
+   * @param {number} [roomy] The least height, in lines, at which it has axes.
    */
-  constructor(size, region, levels) {
+  constructor(size, region, levels, roomy = ROOMY) {
     const line = smallText();
     this.line = line;
     this.region = region;
     this.levels = levels;
-    this.ruled = size[1] >= ROOMY * line;
+    this.ruled = size[1] >= roomy * line;
     /** @type {(axis: "x" | "y", side: number) => {at: number, label: string}[]} */
     const ticks = (axis, side) =>
       roundTicks(...region[axis], Math.max(side / (TICK_GAP * line), 3)).map((at) => ({
         at,
-        label: tickLabel(at),
+        label: region[axis].some(isLarge) ? COMPACT.format(at).replace("-", "−") : tickLabel(at),
       }));
     const every = Math.ceil(((levels?.length ?? 0) * 1.4 * line) / size[1]);
     this.ticks = {

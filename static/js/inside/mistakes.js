@@ -10,6 +10,8 @@ const SMALLEST = 2.2;
 const GAP = 0.3;
 const LINE = 1;
 const LETTER = 0.42;
+/** In rem: more room under a caption, which ties it to the picture above. */
+const UNDER = 0.4;
 
 /** As many as the server sends. */
 const MOST_PICTURES = 12;
@@ -29,7 +31,7 @@ function gridFor([width, height], letters) {
   const grids = [1, 2, 3, 4, 6].flatMap((columns) =>
     [1, 2, 3, 4, 6].map((rows) => {
       const wide = (width + GAP) / columns - GAP;
-      const side = Math.min(wide, (height + GAP) / rows - GAP - caption);
+      const side = Math.min(wide, (height + GAP + UNDER) / rows - GAP - UNDER - caption);
       const fits = wide >= narrowest && side >= SMALLEST;
       return { columns, side, shown: fits ? Math.min(columns * rows, MOST_PICTURES) : 0 };
     }),

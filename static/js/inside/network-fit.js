@@ -42,13 +42,14 @@ const HELP = [
 /**
  * What the headings' numbers are.
  *
- * @type {(standings: Standing[]) => string}
+ * @type {(standings: Standing[], seeds: number) => string}
  */
-function scoring(standings) {
+function scoring(standings, seeds) {
   const fit = standings.find((standing) => standing.fit)?.fit;
   if (!fit) return "";
   const examples = fit.split === "train" ? "training" : "validation";
-  return `${fit.accuracy === null ? "Loss is" : "Accuracy and loss are"} on the ${examples} set.`;
+  const scores = fit.accuracy === null ? "Loss is" : "Accuracy and loss are";
+  return `${scores} on the ${examples} set${seeds > 1 ? `, for the first of ${seeds} seeds` : ""}.`;
 }
 
 /**
@@ -92,7 +93,7 @@ export class NetworkFit extends InsideView {
   constructor() {
     super(FitFeed, {
       empty: "Train a network to see how it fits the data.",
-      loading: "Waiting for the first steps…",
+      loading: "Working out the fit…",
       failed: "The fit can’t be shown.",
     });
   }
@@ -117,6 +118,7 @@ export class NetworkFit extends InsideView {
     const standings = entrantsOf(cue).map((entrant) => ({
       ...entrant,
       diverged: entrant.diverged && cue.step >= results[entrant.index].steps,
+      last: results[entrant.index].steps,
       fit: picture.fits[entrant.index] ?? null,
     }));
     const entrants = JSON.stringify(standings.map((standing) => ({ ...standing, fit: null })));
@@ -129,7 +131,7 @@ export class NetworkFit extends InsideView {
     const listed = view === "confusion" && (network.image || network.classes.length > READABLE);
     this.#choice.hidden = !listed;
     for (const toggle of this.#toggles) setPressed(toggle, toggle.textContent === this.#parts);
-    setText(this.#caption, `${painter.caption} ${scoring(standings)}`);
+    setText(this.#caption, `${painter.caption} ${scoring(standings, network.seeds)}`);
 
     this.#grid.classList.toggle("together", view === "curve");
     if (standings.length === 0) {

@@ -6,12 +6,12 @@
 /** @import { Look, MakePainter, Reading } from "./painter.js" */
 /** @import { Data, Fit } from "./types.js" */
 import { roundTicks } from "../core/axes.js";
-import { brief, percent } from "../core/numbers.js";
+import { percent } from "../core/numbers.js";
 import { INKS } from "../core/palette.js";
 import { extentOf, fractionAlong } from "../core/region.js";
 import { h } from "../ui/dom.js";
 import { classShader, isoline, leadsOf, shade, valueShader, withGaps } from "./field.js";
-import { Frame, rangeOf } from "./frame.js";
+import { amount, Frame, rangeOf } from "./frame.js";
 import { classColour, classShape, cssOf, ramp, tint } from "./hues.js";
 import { onChange } from "./on-change.js";
 import { badge, keyEntry, pointsOf, rampEntry, splitKey } from "./painter.js";
@@ -74,7 +74,7 @@ function byValue(nodes, { train, validation }) {
     outline: INKS.light.text,
   });
   return {
-    key: [rampEntry(brief(range[0], 3), shades.map(cssOf), brief(range[1], 3))],
+    key: [rampEntry(amount(range[0], 3), shades.map(cssOf), amount(range[1], 3))],
     lookOf: (target) => lookAt(fractionAlong(range, target)),
     neutral: lookAt(0.5),
     render(fit) {
@@ -83,7 +83,9 @@ function byValue(nodes, { train, validation }) {
       return { shader: valueShader(values, nodes[0], range, shades), lines };
     },
     stroke: { strokeStyle: INKS.light.paper, globalAlpha: 0.35 },
-    rowsAt: ({ value }, node) => [{ name: ["Predicted"], value: brief(value[node] ?? Number.NaN) }],
+    rowsAt: ({ value }, node) => [
+      { name: ["Predicted"], value: amount(value[node] ?? Number.NaN) },
+    ],
   };
 }
 
@@ -131,8 +133,8 @@ export function planePainter(data, { classes }, theme) {
       const column = Math.round(place.across * (nodes[0] - 1));
       const row = Math.round(place.up * (nodes[1] - 1));
       const rows = [
-        { name: [data.axes[0]], value: brief(data.x[column]) },
-        { name: [data.axes[1]], value: brief(data.y[row]) },
+        { name: [data.axes[0]], value: amount(data.x[column]) },
+        { name: [data.axes[1]], value: amount(data.y[row]) },
         ...colouring.rowsAt(entrant.fit, row * nodes[0] + column),
       ];
       return { heading: [badge(entrant), entrant.label], rows };

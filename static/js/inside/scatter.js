@@ -3,14 +3,16 @@
 /** @import { Pair } from "../core/types.js" */
 /** @import { MakePainter } from "./painter.js" */
 /** @import { Fit } from "./types.js" */
-import { brief, clamp } from "../core/numbers.js";
+import { clamp } from "../core/numbers.js";
 import { INKS } from "../core/palette.js";
 import { gapBetween } from "../plots/gestures.js";
 import { drawMark } from "../plots/marks.js";
-import { Frame, rangeOf } from "./frame.js";
+import { amount, Frame, rangeOf } from "./frame.js";
 import { badge } from "./painter.js";
 
 const HOVER_REACH = 12;
+/** In lines of text. Without its axes this picture says little, so even a small one has them. */
+const ROOMY = 10;
 
 /**
  * Both axes span the true values, so they hold still. A prediction beyond them rests on the edge.
@@ -19,7 +21,7 @@ const HOVER_REACH = 12;
  */
 function layOut(size, { target, predicted }) {
   const range = rangeOf(target, 0.12);
-  const frame = new Frame(size, { x: range, y: range });
+  const frame = new Frame(size, { x: range, y: range }, undefined, ROOMY);
   const dots = predicted.flatMap((value, index) => {
     if (value === null) return [];
     const held = clamp(value, ...range);
@@ -31,7 +33,7 @@ function layOut(size, { target, predicted }) {
 /** @type {MakePainter} */
 export const scatterPainter = (_data, _network, theme) => ({
   name: "Predicted against true values",
-  aspects: [1, 1.3],
+  aspects: [1, 1.45],
   key: [],
   caption: "True values across, predictions up.",
 
@@ -65,8 +67,8 @@ export const scatterPainter = (_data, _network, theme) => ({
       .sort((a, b) => gapBetween(a.at, pixel) - gapBetween(b.at, pixel));
     if (!nearest) return null;
     const rows = [
-      { name: ["True"], value: brief(target[nearest.index]) },
-      { name: ["Predicted"], value: brief(predicted[nearest.index] ?? Number.NaN) },
+      { name: ["True"], value: amount(target[nearest.index]) },
+      { name: ["Predicted"], value: amount(predicted[nearest.index] ?? Number.NaN) },
     ];
     return { heading: [badge(entrant), entrant.label], rows };
   },

@@ -1,12 +1,13 @@
 /** What a person can do to a network, on the Networks page or on a map. */
 
+/** @import { Own } from "../core/network-choices.js" */
 /** @import { Dataset, Suggestion } from "../core/types.js" */
 /** @import { Playground } from "../playground.js" */
 /** @import { Common } from "../state.js" */
 import { attempt } from "../actions.js";
 import { isSameProblem } from "../core/experiment.js";
-import { adopt } from "../core/network-experiment.js";
-import { call } from "../net/api.js";
+import { adopt, NOTHING_OWN, noted, unfitness } from "../core/network-choices.js";
+import { call, Refusal } from "../net/api.js";
 import { catalog, connection, playgrounds } from "../state.js";
 
 export const OPENING_DATA = "spirals";
@@ -36,22 +37,49 @@ export async function readDatasets() {
 }
 
 let choices = 0;
+/** @type {Map<string, {own: Own, model?: string}>} By page; `model` is a type chosen by hand. */
+const memories = new Map();
 
 /**
- * Moves to other data or another type of model, with the settings that the server suggests.
+ * The suggestion that an experiment began from. A link's may be of data that the server lacks.
+ *
+ * @type {(dataset: string, model?: string) => Promise<Suggestion | null>}
+ */
+const formerSuggestion = (dataset, model) =>
+  suggestionFor(dataset, model).catch((error) =>
+    error instanceof Refusal ? null : Promise.reject(error),
+  );
+
+/**
+ * Moves to other data or another type of model. What was set by hand stays, and the rest is as the
+ * server suggests.
  *
  * @param {Playground<Common>} playground
- * @param {string} dataset
- * @param {string} [model]
+ * @param {string} id The data set's.
+ * @param {string} [type] The model's.
  */
-export function choose(playground, dataset, model) {
+export function choose(playground, id, type) {
   choices += 1;
   const choice = choices;
+  /** @param {string} wanted */
+  const find = (wanted) => playground.state.datasets.find(({ id }) => id === wanted);
   return attempt(async () => {
-    const suggestion = await suggestionFor(dataset, model);
+    const memory = memories.get(playground.name) ?? { own: NOTHING_OWN };
+    const { dataset: left, model } = playground.state.experiment.spec.problem;
+    const [usual, former] = await Promise.all([
+      formerSuggestion(left),
+      formerSuggestion(left, model.type),
+    ]);
+    const picked = model.type === memory.model || model.type !== usual?.spec.problem.model.type;
+    const kept = type ?? (picked && !unfitness(model.type, find(id)) ? model.type : undefined);
+    const suggestion = await suggestionFor(id, kept);
     if (choice !== choices) return;
-    const { experiment: before, suggestion: former } = playground.state;
-    const experiment = adopt(before, former, suggestion, catalog);
+
+    const before = playground.state.experiment;
+    const offer = { suggestion: former ?? suggestion, dataset: find(left) };
+    const own = noted(memory.own, before, offer, catalog);
+    memories.set(playground.name, { own, model: kept });
+    const experiment = adopt(own, before, { suggestion, dataset: find(id) }, catalog);
     if (isSameProblem(before, experiment)) playground.set({ experiment, suggestion, runId: null });
     else playground.switchTo(experiment, { suggestion });
   });

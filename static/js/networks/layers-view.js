@@ -37,10 +37,15 @@ function spanOf(state, bias) {
     const rows = Array.from({ length: SAMPLES + 1 }, (_, n) =>
       Math.ceil(last * (n / SAMPLES) ** 2),
     );
-    return trackOf(runner)
+    const track = trackOf(runner);
+    const faded = (/** @type {number} */ row) =>
+      state.view.layerMetric === "update_ratio" && track.hasFaded(row);
+    return track
       .layers(state.view.layerMetric)
       .filter((_, index) => state.race?.network?.layers[index].bias === bias)
-      .map(({ valueAt }) => rows.map((row) => valueAt(row)).filter((value) => value > 0));
+      .map(({ valueAt }) =>
+        rows.flatMap((row) => (faded(row) ? 0 : valueAt(row) > 0 ? valueAt(row) : [])),
+      );
   });
   return tameValues(curves, true);
 }

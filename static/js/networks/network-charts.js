@@ -81,6 +81,7 @@ class NetworkCharts extends Component {
         ruler: RULERS[view.across].of(race),
         log: view.logs.includes(metric),
         tame: metric !== "lr" && metric !== "accuracy",
+        negligible: ({ runner }, row) => metric === "lr" && trackOf(runner).hasFaded(row),
         share: metric === "accuracy",
         empty: unscored ? "No examples are held out for validation" : "",
       };

@@ -1,9 +1,9 @@
 /** @import { Field } from "../core/schema.js" */
-/** @import { Dataset } from "../core/types.js" */
 /** @import { Binding } from "../forms/setting-field.js" */
 /** @import { Playground } from "../playground.js" */
 /** @import { Common } from "../state.js" */
 import { faultsAt } from "../core/faults.js";
+import { unfitness } from "../core/network-choices.js";
 import { countIn, lengthUnit, withModel } from "../core/network-experiment.js";
 import { count, counted } from "../core/numbers.js";
 import { entryOf, fieldsOf } from "../core/schema.js";
@@ -45,18 +45,13 @@ const PROBLEM_FIELDS = fieldsOf(entryOf(catalog.problems, "network").schema, "ne
 const RUN_FIELDS = fieldsOf(catalog.network_settings, "networks");
 /** These have places of their own; all others go under More settings. */
 const PLACED = ["size", "noise", "batch_size", "steps", "epochs"];
+const SEEDS = ["seed", "seeds", "data_seed"];
 
 /** @type {(name: string, binding: Binding, patch?: Partial<Field>) => Control[]} */
 const named = (name, binding, patch) =>
   [...PROBLEM_FIELDS, ...RUN_FIELDS]
     .filter((field) => field.name === name)
     .map((field) => ({ field: { ...field, ...patch }, binding }));
-
-/** @type {(model: string, dataset: Dataset | undefined) => string} */
-function unfitness(model, dataset) {
-  if (model === "cnn" && dataset && !dataset.image) return "needs images";
-  return model === "logistic" && dataset?.task === "regression" ? "needs classes" : "";
-}
 
 /** @type {(store: Store) => Control[]} */
 function dataControls(store) {
@@ -98,10 +93,14 @@ const lengthControls = (store) =>
 /** @type {(store: Store) => Control[]} */
 function furtherControls(store) {
   const unused = [...PLACED, datasetOf(store.state)?.own_test ? "test" : ""];
-  return [
+  const controls = [
     ...PROBLEM_FIELDS.map((field) => ({ field, binding: problemBinding(store) })),
     ...RUN_FIELDS.map((field) => ({ field, binding: runBinding(store) })),
   ].filter(({ field }) => !unused.includes(field.name));
+  return [
+    ...SEEDS.flatMap((name) => controls.filter(({ field }) => field.name === name)),
+    ...controls.filter(({ field }) => !SEEDS.includes(field.name)),
+  ];
 }
 
 /** @type {(control: Control) => string} */

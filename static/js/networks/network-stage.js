@@ -4,12 +4,14 @@
 import { TABS } from "../core/network-metrics.js";
 import { seriesColour } from "../core/palette.js";
 import { lastRow, stepOf } from "../core/race.js";
+import { TableUpload } from "../forms/table-upload.js";
 import { NetworkFit } from "../inside/network-fit.js";
 import { NetworkLandscape } from "../inside/network-landscape.js";
 import { isOpen } from "../net/api.js";
 import { END } from "../playground.js";
 import { button, segmented, setPressed } from "../ui/buttons.js";
 import { Component, h, setText, spotlights, swatch } from "../ui/dom.js";
+import { datasetOf } from "./dataset-menu.js";
 import { LayersView } from "./layers-view.js";
 import { SharpnessView } from "./sharpness-view.js";
 import { toggled } from "./shown.js";
@@ -40,14 +42,14 @@ function cueOf(state) {
  *
  * @type {(state: NetworkState) => string}
  */
-function vacancyOf({ race, run, faults, busy, view, experiment, datasets }) {
+function vacancyOf(state) {
+  const { race, run, faults, busy, view } = state;
   if (race?.runners.every(({ colour }) => view.hidden.includes(colour))) {
     return "Every optimizer is hidden. Press a name above to show it.";
   }
   if (race && (lastRow(race) > 0 || race.runners[0].track.length > 0)) return "";
   if (run) return isOpen(run) ? "Waiting for the first steps…" : "This run has no steps.";
-  const { dataset } = experiment.spec.problem;
-  if (!datasets.some(({ id }) => id === dataset)) {
+  if (!datasetOf(state)) {
     return (
       "This experiment uses a table that this server does not have: a link names a table, and " +
       "does not carry it. Upload the table, or choose other data."
@@ -85,7 +87,12 @@ export class NetworkStage extends Component {
     });
     const words = h("p", { role: "status" });
     const start = button("Train now", train, { class: "primary" });
-    const vacant = h("div", { class: "vacancy empty" }, words, start);
+    const openUpload = () => {
+      const dialog = this.closest("main")?.querySelector("table-upload");
+      if (dialog instanceof TableUpload) dialog.open();
+    };
+    const upload = button("Upload the table", openUpload, { class: "primary" });
+    const vacant = h("div", { class: "vacancy empty" }, words, start, upload);
     const body = h("div", { class: "views" }, ...Object.values(this.#views), vacant);
     this.append(h("header", {}, segmented("View", ...tabs), this.#legend()), body);
 
@@ -93,6 +100,7 @@ export class NetworkStage extends Component {
       const vacancy = vacancyOf(state);
       setText(words, vacancy);
       vacant.hidden = vacancy === "";
+      upload.hidden = state.run !== null || datasetOf(state) !== undefined;
       start.hidden = state.race !== null || !canTrain(state);
       for (const [place, tab] of names.entries()) {
         setPressed(tabs[place], tab === state.view.tab);

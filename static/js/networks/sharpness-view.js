@@ -1,6 +1,8 @@
 /** @import { Runner } from "../core/race.js" */
 /** @import { Cue } from "../inside/types.js" */
 /** @import { NetworkState } from "../state.js" */
+
+import { isSteady, steadied } from "../core/network-experiment.js";
 import { count } from "../core/numbers.js";
 import { stepOf } from "../core/race.js";
 import { RULERS } from "../core/rulers.js";
@@ -21,6 +23,9 @@ const HELP = [
   "An adaptive optimizer divides each coordinate’s step by a scale of its own. Its limit bounds " +
     "the sharpness after that scaling, called preconditioned; the plain one is drawn faintly.",
 ];
+
+const ADVICE =
+  "To see the edge of stability, take the full batch, constant rates, squared error and SGD without momentum.";
 
 const KEYS = {
   sharpness: [
@@ -66,7 +71,15 @@ export class SharpnessView extends Component {
   build() {
     const help = helpOf("About sharpness", HELP);
     const header = h("header", {}, this.#status, this.#control, ...help);
-    this.append(header, this.#fault, this.#vacant, this.#panels);
+    const steady = button("Set that up", () => {
+      const network = this.store.state.plan?.network;
+      if (network) this.store.edit((experiment) => steadied(experiment, network));
+    });
+    const advice = h("div", { class: "advice" }, h("p", { class: "about" }, ADVICE), steady);
+    this.append(header, advice, this.#fault, this.#vacant, this.#panels);
+    this.watch(["plan"], ({ plan }) => {
+      advice.hidden = !plan || isSteady(plan.spec, plan.network);
+    });
     this.watch(["page", "view", "run"], ({ page, view, run }) => {
       if (page !== this.store.name || view.tab !== "sharpness" || !run) this.feed.abort();
     });

@@ -1,11 +1,12 @@
 /** @import { NetworkState } from "../state.js" */
-import { counted } from "../core/numbers.js";
+import { count, counted } from "../core/numbers.js";
 import { Pace, progressText } from "../core/progress.js";
 import { lastRow } from "../core/race.js";
 import { isOpen } from "../net/api.js";
 import { button } from "../ui/buttons.js";
 import { Component, h, setText } from "../ui/dom.js";
 import { controlsOf, createdAt, statusOf } from "../views/run-controls.js";
+import { datasetOf } from "./dataset-menu.js";
 import { canTrain, train } from "./training.js";
 
 /** @type {(state: NetworkState) => boolean} */
@@ -26,7 +27,10 @@ function restingText(state) {
   if (faults.length > 0) return `${run ? "Out of date" : "Not ready"}: correct the setting in red.`;
   if (isOutdated(state)) return "Out of date: the settings have changed.";
   if (run?.error) return run.error;
-  if (run && run.id === draft) return "Retrains as you edit. Save keeps this run in History.";
+  if (run?.network && run.status === "cancelled") {
+    return `Stopped at step ${count(stepsDone(state))} of ${count(run.network.steps)}.`;
+  }
+  if (run && run.id === draft) return "Retrains as you edit. Save keeps it in History.";
   if (run) return `Stored run of ${createdAt(run)}. An edit makes a copy.`;
   if (plan?.experiment !== experiment || plan.quick) return "Getting ready…";
   const { steps, parameters } = plan.network;
@@ -45,7 +49,13 @@ class TrainingBar extends Component {
     const [status, text, controls] = [h("span"), h("p"), h("span", { class: "actions" })];
     const start = button("Train", train, { class: "primary", title: "Train (T)" });
     const meter = h("progress", { "aria-label": "Training" });
-    this.append(status, text, controls, start, meter);
+    const subject = h("b");
+    // Text that a box cannot read never reaches the store, so the style sheet shows this.
+    const unread = h("p", { class: "unread" }, "Not applied: correct the setting in red.");
+    this.append(subject, status, text, unread, controls, start, meter);
+    this.watch(["experiment", "datasets"], (state) =>
+      setText(subject, datasetOf(state)?.title ?? ""),
+    );
 
     const pace = new Pace();
     this.watchValue(
@@ -85,6 +95,7 @@ class TrainingBar extends Component {
       meter.hidden = !network && !busy;
       start.hidden = !canTrain(state);
       this.classList.toggle("stale", outdated);
+      this.classList.toggle("slim", Boolean(start.hidden && status.hidden));
       this.classList.toggle("ended", !network);
     });
   }

@@ -114,7 +114,9 @@ async function catchUp() {
     else if (!followed && networks.state.playing) networks.seek(END);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    if (isCurrent()) networks.set({ faults: locate(error.faults, experiment.spec), busy: false });
+    if (!isCurrent()) return;
+    networks.set({ faults: locate(error.faults, experiment.spec), busy: false });
+    if (!followed && networks.state.playing) networks.seek(END);
   }
 }
 

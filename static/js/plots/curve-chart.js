@@ -117,7 +117,7 @@ export class CurveChart extends Component {
     const { state } = this.store;
     const subject = this.subject(state);
     if (!subject) return null;
-    const { ruler, log, tame, share, span } = subject;
+    const { ruler, log, tame, share, span, negligible } = subject;
     const text = smallText();
     const [left, top] = [4.2 * text, 0.4 * text];
     const width = Math.max(this.clientWidth - left - 1.4 * text, 1);
@@ -127,13 +127,18 @@ export class CurveChart extends Component {
     const across = stepAxis(ruler.end, state.view.logSteps, ticks, ruler.grain);
     const lines = this.linesOf(subject, across, width);
     const values = lines.flatMap(({ curve, rows }) =>
-      (curve.band ?? [curve.valueAt]).map((reading) => rows.map((row) => reading(row))),
+      (curve.band ?? [curve.valueAt]).map((reading) =>
+        rows.map((row) => (negligible?.(curve, row) ? 0 : reading(row))),
+      ),
     );
     const spanned = span ?? (tame ? tameValues(values, log) : values.flat());
     const wanted = Math.max(2, Math.round(height / ((this.compact ? 2 : 3) * text)));
     const up = share
       ? shareAxis(spanned, log, wanted)
       : valueAxis(spanned, log, wanted, this.compact);
+    const [, second, third] = up.ticks;
+    const crowded = this.compact && third && Math.abs(third.at - second.at) * height < text;
+    if (crowded) up.ticks = up.ticks.filter((_, index) => index % 2 === 0);
     return { subject, lines, across, up, box: { left, top, width, height } };
   }
 

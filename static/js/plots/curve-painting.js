@@ -27,6 +27,7 @@ const MOST_BEADS = 40;
  * @property {boolean} [exact] Whether pointing gives every digit.
  * @property {boolean} [share] Whether the values are shares, to be shown in per cent.
  * @property {number[]} [span] The values for the axis to span, if not the curves' own.
+ * @property {(curve: Curve, row: number) => boolean} [negligible] Whether the axis takes a value as 0.
  * @property {number} [guide] A value to mark with a line.
  * @property {string} [empty] What to say if there is no point to draw.
  *

@@ -161,7 +161,7 @@ function paintTicks(context, { theme, axes }, projection) {
   const [across, up] = [region.x, region.y].map((range, axis) =>
     roundTicks(...range, sheet[axis] / TICK_GAP + 1),
   );
-  context.globalAlpha = 0.7;
+  context.globalAlpha = theme === "dark" ? 0.95 : 0.7;
   context.textAlign = "right";
   drawText(context, axes[0], [sheet[0] - 9, sheet[1] - 9], style);
   const named = sheet[0] - context.measureText(axes[0]).width;

@@ -1,6 +1,6 @@
 /** @import { Common } from "../state.js" */
 import { count } from "../core/numbers.js";
-import { lastRow, lastStep, SPEEDS, stepOf } from "../core/race.js";
+import { lastRow, plannedStep, SPEEDS, stepOf } from "../core/race.js";
 import { END } from "../playground.js";
 import { icon, iconButton } from "../ui/buttons.js";
 import { Component, h, setText, tinted } from "../ui/dom.js";
@@ -51,7 +51,7 @@ class PlaybackBar extends Component {
       speed.value = String(view.speed);
     });
     this.watch(["race"], ({ race }) => {
-      const last = lastStep(race);
+      const last = plannedStep(race);
       timeline.max = String(last);
       timeline.style.setProperty("--loaded", `${(100 * lastRow(race)) / (last || 1)}%`);
       setText(total, `/ ${count(last)}`);
@@ -68,7 +68,7 @@ class PlaybackBar extends Component {
     this.watch(["race", "position"], (state) => {
       const step = stepOf(state);
       timeline.valueAsNumber = step;
-      timeline.style.setProperty("--filled", `${(100 * step) / (lastStep(state.race) || 1)}%`);
+      timeline.style.setProperty("--filled", `${(100 * step) / (plannedStep(state.race) || 1)}%`);
       box.value = count(step);
     });
   }

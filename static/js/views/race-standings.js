@@ -10,10 +10,11 @@ import { arrange, Component, h, setText, spotlights, swatch } from "../ui/dom.js
 const REFRESH_MS = 100;
 
 /**
- * @typedef {{runner: Runner, result: Result | undefined, loss: number, step: number}} Standing
+ * @typedef {{runner: Runner, result: Result | undefined, out: boolean, loss: number, step: number}} Standing
  * @typedef {object} Column
  * @property {string} title
  * @property {string} [about]
+ * @property {boolean} [ranks] Whether to mark it as the one that the order follows.
  * @property {(standing: Standing) => {text: string, title?: string, className?: string}} read
  */
 
@@ -81,6 +82,22 @@ export class RaceStandings extends Component {
     return COLUMNS;
   }
 
+  /**
+   * @param {Race} race
+   * @param {number} step
+   */
+  rowsOf(race, step) {
+    return standings(race, step);
+  }
+
+  /**
+   * @param {Race} _race
+   * @param {number} step
+   */
+  captionOf(_race, step) {
+    return `at step ${count(step)}`;
+  }
+
   /** @override */
   build() {
     // A row that moves from under the pointer is not told that the pointer has left it.
@@ -101,8 +118,14 @@ export class RaceStandings extends Component {
     if (columns === this.#columns) return;
     this.#columns = columns;
     this.#entries.clear();
-    const cells = [{ title: "#" }, { title: "Optimizer" }, ...columns].map((column) =>
-      h("th", { scope: "col", title: "about" in column && column.about }, column.title),
+    /** @type {Omit<Column, "read">[]} */
+    const headings = [{ title: "#" }, { title: "Optimizer" }, ...columns];
+    const cells = headings.map(({ title, about, ranks }) =>
+      h(
+        "th",
+        { scope: "col", title: about ?? false, "aria-sort": ranks ? "ascending" : false },
+        title,
+      ),
     );
     this.#head.replaceChildren(h("tr", {}, ...cells));
   }
@@ -114,8 +137,8 @@ export class RaceStandings extends Component {
     this.#setColumns(this.columnsOf(race));
     const step = stepOf(this.store.state);
     if (race) this.style.setProperty("--rows", String(race.runners.length));
-    setText(this.#when, race ? `at step ${count(step)}` : "");
-    const bodies = (race ? standings(race, step) : []).map((standing, place) => {
+    setText(this.#when, race ? this.captionOf(race, step) : "");
+    const bodies = (race ? this.rowsOf(race, step) : []).map((standing, place) => {
       const { runner, result } = standing;
       const entry = this.#entries.get(runner.colour) ?? entryOf(runner.colour, this.#columns);
       this.#entries.set(runner.colour, entry);

@@ -89,6 +89,19 @@ test("an optimizer's last step is a frame", async (context) => {
   assert.equal(routes().at(-1), "a/fit?step=37");
 });
 
+test("the step after which an optimizer diverged is no frame, and is replayed", async (context) => {
+  const { feed, answer, routes } = rig(FitFeed, context);
+  const resting = cue({ reached: [13, 100], step: 100, playing: false });
+  resting.run.results[0].status = "diverged";
+  feed.update(resting);
+  await answer({ view: "plane" });
+  await answer(fits(10, 100));
+  context.mock.timers.tick(1000);
+  assert.equal(routes().at(-1), "a/fit?step=100&exact=true");
+  await answer(fits(13, 100));
+  assert.deepEqual(shown(feed), [13, 100]);
+});
+
 test("an answer that is ahead of the stream is not asked for again", async (context) => {
   const under = (reached) => ({ status: "running", reached, step: 20 });
   const { feed, asked } = await fitAt(context, under([20, 15]), fits(20, 20));

@@ -1,16 +1,22 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { runnable, setFrom } from "../../../static/js/core/changes.js";
-import { addOptimizer, experimentOf, withProblem } from "../../../static/js/core/experiment.js";
+import {
+  addOptimizer,
+  experimentOf,
+  withProblem,
+  withSpec,
+} from "../../../static/js/core/experiment.js";
 import { DEFAULT_NETWORK_VIEW, readLink, writeLink } from "../../../static/js/core/link.js";
-import { adopt, countIn } from "../../../static/js/core/network-experiment.js";
+import { adopt, NOTHING_OWN, noted } from "../../../static/js/core/network-choices.js";
+import { countIn, withModel } from "../../../static/js/core/network-experiment.js";
 import { fieldsOf } from "../../../static/js/core/schema.js";
 import { catalog } from "./fixtures.js";
 
 const suggestionOf = (dataset, model, lr, ...types) => ({
   spec: {
-    problem: { type: "network", dataset, model: { type: model }, size: null },
-    optimizers: types.map((type) => ({ type, lr, momentum: 0 })),
+    problem: { type: "network", dataset, model: { type: model, bias: true }, size: null },
+    optimizers: types.map((type) => ({ type, lr: type === "sgd" ? lr : lr / 10, momentum: 0 })),
     epochs: 5,
   },
   rates: { sgd: lr, adam: lr / 10 },
@@ -27,25 +33,65 @@ test("a network keeps its epochs, and loses only the settings that are defaults"
   assert.equal(spec.steps, 200);
 });
 
-test("other data brings its own optimizers, unless more than a rate was changed", () => {
-  const tuned = setFrom(moons, 0, null, { lr: 0.2 });
-  assert.deepEqual(adopt(tuned, MOONS, DIGITS, catalog), experimentOf(DIGITS.spec, catalog));
+const DATA = {
+  moons: { kind: "generated", noise: 0.1 },
+  curve: { kind: "generated", noise: 0.1, task: "regression" },
+  digits: { id: "digits", kind: "bundled", noise: null },
+};
 
-  const own = addOptimizer(setFrom(moons, 0, 3, { lr: 9 }), catalog, "adam", MOONS.rates);
-  assert.equal(own.spec.optimizers[1].lr, 0.1);
-  const { spec, colours } = adopt({ ...own, colours: [4, 2] }, MOONS, DIGITS, catalog);
-  assert.deepEqual(spec.optimizers, [
-    { type: "sgd", lr: 5 },
-    { type: "adam", lr: 0.5 },
-  ]);
-  assert.deepEqual([spec.problem.dataset, spec.changes, colours], ["digits", [], [4, 2]]);
+/** The experiment after moves from the first suggestion through the others. */
+function moved(start, ...suggestions) {
+  const offers = suggestions.map((one) => ({
+    suggestion: one,
+    dataset: DATA[one.spec.problem.dataset],
+  }));
+  let [own, experiment] = [NOTHING_OWN, start];
+  for (const [index, offer] of offers.slice(1).entries()) {
+    own = noted(own, experiment, offers[index], catalog);
+    experiment = adopt(own, experiment, offer, catalog);
+  }
+  return experiment;
+}
+
+test("what is untouched follows the suggestion, and an optimizer keeps its colour", () => {
+  assert.deepEqual(moved(moons, MOONS, DIGITS).spec, experimentOf(DIGITS.spec, catalog).spec);
+  const both = suggestionOf("curve", "mlp", 2, "adam", "sgd");
+  assert.deepEqual(moved(moons, MOONS, both).colours, [1, 0]);
+  assert.deepEqual(moved(moons, MOONS, DIGITS, both).colours, [1, 0]);
 });
 
-test("the size of the data outlasts a change of model, but not of data", () => {
-  const small = withProblem(moons, { size: 50 });
+test("optimizers, rates and changes that were set by hand stay", () => {
+  const tuned = setFrom(moons, 0, null, { lr: 0.2 });
+  assert.deepEqual(moved(tuned, MOONS, DIGITS, MOONS), tuned);
+
+  const own = addOptimizer(setFrom(tuned, 0, 3, { lr: 9 }), catalog, "adam", MOONS.rates);
+  const { spec, colours } = moved({ ...own, colours: [4, 2] }, MOONS, DIGITS);
+  assert.deepEqual(spec.optimizers, [
+    { type: "sgd", lr: 0.2 },
+    { type: "adam", lr: 0.5 },
+  ]);
+  assert.deepEqual(
+    [spec.problem.dataset, spec.changes, colours],
+    ["digits", own.spec.changes, [4, 2]],
+  );
+});
+
+test("a setting stays where it is valid, even past a suggestion that agrees with it", () => {
+  const set = { size: 50, batch_size: null, seeds: 3, loss: "cross_entropy" };
+  const offered = { ...MOONS, spec: withProblem(moons, { batch_size: 32 }).spec };
+  const own = withSpec(withProblem(moons, set), { epochs: 7, seed: 4 });
+  const agreeing = { ...DIGITS, spec: { ...DIGITS.spec, epochs: 7 } };
+  assert.equal(moved(own, offered, agreeing).spec.problem.size, null);
+  assert.deepEqual(moved(own, offered, agreeing, offered), own);
+  const { problem } = moved(own, offered, suggestionOf("curve", "mlp", 1, "sgd")).spec;
+  assert.deepEqual([problem.size, problem.seeds, problem.loss], [50, 3, undefined]);
+});
+
+test("each type of model remembers its own settings", () => {
+  const own = withModel(moons, { hidden: [3], activation: "relu", bias: false });
   const linear = suggestionOf("moons", "linear", 1, "sgd");
-  assert.equal(adopt(small, MOONS, linear, catalog).spec.problem.size, 50);
-  assert.equal(adopt(small, MOONS, DIGITS, catalog).spec.problem.size, null);
+  assert.deepEqual(moved(own, MOONS, linear).spec.problem.model, { type: "linear", bias: false });
+  assert.deepEqual(moved(own, MOONS, linear, MOONS), own);
 });
 
 test("the length converts between epochs and steps, and changes past it are not sent", () => {

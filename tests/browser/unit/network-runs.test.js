@@ -146,6 +146,8 @@ test("an adaptive optimizer is judged by its preconditioned sharpness", () => {
   assert.equal(Math.max(...sharpness.spanOf(points)), 390);
   assert.equal(sharpness.boundedOf([start]), null);
   assert.equal(sharpness.verdictAt([{ ...start, limit: 0.5 }], 0).zone, "above");
+  const stopped = sharpness.verdictAt([later, { ...decayed, limit: null }], 20);
+  assert.deepEqual(stopped, { text: "at the edge of its limit at step 10", zone: "edge" });
 });
 
 test("sharpness is asked for only on request, and no further than the run has come", async () => {
