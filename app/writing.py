@@ -37,7 +37,8 @@ def columns(batch: Batch) -> dict[str, Any]:
 
 def step_messages(batch: Batch, **fields: Any) -> Iterator[str]:
     """`batch` as socket messages, each under `MAX_MESSAGE`."""
-    row = _LONGEST_NUMBER * batch.rows.shape[1] + len("10000000,10000000," + "[]," * 8)
+    brackets = "10000000," + "[]," * 8 if batch.format.layers else "[]"
+    row = _LONGEST_NUMBER * batch.rows.shape[1] + len("10000000," + brackets)
     for part in batch.split((MAX_MESSAGE - 1024) // row):
         yield to_json({"type": "steps", **fields, **columns(part)}).decode()
 
