@@ -48,6 +48,7 @@ def test_a_pinned_link_draws_the_apis_losses_and_a_cell_opens_its_run(maps, api)
     expect(maps.main.locator(".caption b")).to_have_text(["SGD", "<b>N</b>"])
     expect(maps.bar).to_contain_text("480 runs on the CPU, fused path")
     expect(maps.field("lr", 0)).to_contain_text("swept 0.2 to 4.8")
+    expect(maps.main.locator("map-stage > header")).to_contain_text("Quadratic")
     assert maps.read("state.experiment.colours") == [2, 0]
 
     grids = results(maps, api)
@@ -58,7 +59,7 @@ def test_a_pinned_link_draws_the_apis_losses_and_a_cell_opens_its_run(maps, api)
     # The line, its label and the marks cover some cells.
     clear = (abs(rate - limits) > 0.35) & ~np.isclose(momentum, 0.2)
     for k in (0, 1):
-        best = maps.plot(k).evaluate("(plot) => plot.best")
+        best = maps.plot(k).evaluate("(plot) => plot.best.cell")
         assert loss[k].flat[best] == np.nanmin(loss[k])
         clear[k].flat[best] = False
     assert (is_hatching(colours) == np.isnan(loss))[clear].all()
@@ -117,8 +118,17 @@ def test_a_pinned_link_draws_the_apis_losses_and_a_cell_opens_its_run(maps, api)
     maps.page.get_by_role("link", name="History").click()
     maps.page.locator(".run", has_text="Map of Quadratic").get_by_text("Open").click()
     maps.until("state.sweep.id === it", sweep)
-    assert (drawn(maps.settle(), (24, 10), 0) == colours[0])[clear[0]].all()
     assert maps.page.url.endswith(f"#sweeps/{sweep}")
+    colour = maps.main.get_by_label("Colour", exact=True)
+    expect(colour).to_have_value("steps_to_target")
+    colour.select_option("loss")
+    assert (drawn(maps.settle(), (24, 10), 0) == colours[0])[clear[0]].all()
+    assert maps.read("state.sweep.id") == sweep
+
+    axes = maps.axes
+    maps.axis("Up").get_by_role("combobox").select_option("lr")
+    maps.until("state.experiment.map.axes[1].field === 'lr'")
+    assert maps.axes == axes[::-1]
 
 
 def test_basins_are_where_runs_ended_and_zooming_recomputes_them(maps, api):
@@ -171,6 +181,17 @@ def test_a_costly_map_waits_comes_coarse_and_can_be_cancelled(maps, api):
 
     maps.button("Compute").click()
     maps.until("state.done > 0")
+    maps.button("Pause map").click()
+    expect(maps.button("Resume map")).to_be_visible()
+
+    # An edit's cost is shown beside the paused map. Nothing is known of a GPU's speed.
+    on_gpu = {"device": "cuda", "seconds": 600, "workers": 2}
+    maps.page.route("**/preview/estimate", lambda route: route.fulfill(json=on_gpu), times=1)
+    maps.axis("Up").get_by_label("Cells").fill("2048")
+    cost = "2,097,152 runs for the GPU, which would take about 10 min on one core"
+    expect(maps.bar).to_contain_text(cost)
+    maps.axis("Up").get_by_label("Cells").fill("1024")
+
     maps.button("Cancel map").click()
     maps.settle("cancelled")
     expect(maps.bar).to_contain_text(f"Cancelled after {maps.read('state.done'):,} of 1,048,576")
@@ -199,6 +220,14 @@ def test_it_opens_on_basins_and_a_networks_cell_opens_with_its_validation_loss(m
     green = drawn(maps, (3, 2), 0)[..., 1]
     assert (np.diff(green.flat[loss.argsort(None)]) <= 0).all()
     assert green.min() < 10 < 220 < green.max()
+
+    # Save stores a draft that the server has dropped, as at a restart, and shows the stored one.
+    api.delete(f"sweeps/{maps.read('state.sweep.id')}").raise_for_status()
+    maps.button("Save").click()
+    maps.until("state.runId && state.picture.sweep.id === state.runId")
+    assert [job["id"] for job in api.get("sweeps").json()] == [maps.read("state.runId")]
+    expect(maps.settle().bar).to_contain_text("Stored")
+    maps.excuse("404")
 
     maps.page.mouse.click(*maps.pixel(0.5, 0.75))
     maps.attach("networks").until("state.run?.status === 'done'")

@@ -1,6 +1,6 @@
 /** A map's experiment: a race, the axes that vary it, and what colours the cells. */
 
-/** @import { Axis, Catalog, MapExperiment, MapSettings, Settings, SweepSpec } from "./types.js" */
+/** @import { Axis, Catalog, MapExperiment, MapSettings, Settings, Spec, SweepSpec } from "./types.js" */
 import { experimentOf, pageOf } from "./experiment.js";
 
 /** What a cell can be coloured by. The keys are part of the link format. */
@@ -93,8 +93,21 @@ export function mapOf(given) {
   };
 }
 
-/** @type {(sweep: Settings, catalog: Catalog) => MapExperiment} */
-export const experimentOfSweep = (sweep, catalog) => ({
-  ...experimentOf(sweep.run, catalog),
-  map: mapOf(sweep),
-});
+/**
+ * The loss by which to compare runs. A network's final loss is that of one minibatch, and is noisy.
+ *
+ * @type {(spec: Spec) => Colouring}
+ */
+export const fairLossOf = (spec) =>
+  pageOf(spec) === "networks" && spec.problem.validation !== 0 ? "validation_loss" : "loss";
+
+/**
+ * A sweep names no colouring, so it gets the one that its target or its problem suggests.
+ *
+ * @type {(sweep: Settings, catalog: Catalog) => MapExperiment}
+ */
+export function experimentOfSweep(sweep, catalog) {
+  const [race, map] = [experimentOf(sweep.run, catalog), mapOf(sweep)];
+  const usual = map.colour === "loss" ? fairLossOf(race.spec) : map.colour;
+  return { ...race, map: { ...map, colour: map.target === null ? usual : "steps_to_target" } };
+}

@@ -114,7 +114,8 @@ export async function chooseMap(choice) {
 export const setAxes = (axes) => edit((now) => withMap(now, { axes, home: null }));
 
 /**
- * Puts another number on an axis. No number on the second axis leaves one.
+ * Puts another number on an axis. No number on the second axis leaves one, and the other axis's
+ * number swaps the two.
  *
  * @param {number} index
  * @param {string} field
@@ -125,6 +126,7 @@ export async function chooseField(index, field) {
   const { axes } = experiment.map;
   const offer = sharedOffers(offers).find((one) => one.field === field);
   if (!offer) return setAxes(axes.slice(0, 1));
+  if (axes.length === 2 && axes[1 - index].field === field) return setAxes(axes.toReversed());
   const [first, usual] = [axes[0], usualCount(experiment.spec, Math.max(axes.length, index + 1))];
   const kept = axes.length === 1 && "count" in first && countOf(first) > usual;
   const others = kept ? [{ ...first, count: usual }] : axes;

@@ -1,6 +1,7 @@
 /** One optimizer's cells, as they come from the server: coarse ones first. */
 
 /** @import { Pair } from "../core/types.js" */
+/** @import { Best } from "./types.js" */
 
 export const STATUSES = ["finished", "converged", "diverged"];
 export const [FINISHED, CONVERGED, DIVERGED] = STATUSES.keys();
@@ -23,6 +24,9 @@ const COLUMNS = /** @type {const} */ ([
 const FAR = 2 ** 15;
 /** Less than any float32 above zero. */
 const TINY = 1e-46;
+
+/** @type {Best} */
+export const NO_BEST = { cell: -1, equals: 0 };
 
 /** Cell (i, j) has the number i · rows + j. NaN stands for no value. */
 export class Cells {
@@ -106,26 +110,40 @@ export class Cells {
   }
 
   /**
-   * The cell with the best value of a column, of those that did not diverge; -1 if there is none.
-   * Of equals, the one with the fewest steps wins. Final losses too small for float32 arise only
-   * near the origin, so their distance from it ranks them.
+   * The cell with the best value of a column, of those that did not diverge. Of equals, those with
+   * the fewest steps win, and of them the most central. Final losses too small for float32 arise
+   * only near the origin, so their distance from it ranks them, until that is too small as well.
    *
    * @param {Column} name
+   * @returns {Best}
    */
   best(name) {
     const { status, steps, x, y, [name]: values } = this.columns;
     const sign = name === "validation_accuracy" ? -1 : 1;
-    let best = -1;
+    /** @type {number[]} */
+    let leaders = [];
     let least = Number.POSITIVE_INFINITY;
     for (let cell = 0; cell < values.length; cell += 1) {
       let value = sign * values[cell];
       if (value === 0 && name === "loss") value = Math.min(x[cell] ** 2 + y[cell] ** 2, TINY) || 0;
       if (!(value <= least) || status[cell] === DIVERGED) continue;
-      if (value === least && best >= 0 && steps[cell] >= steps[best]) continue;
-      best = cell;
+      if (value < least || steps[cell] < steps[leaders[0]]) leaders = [cell];
+      else if (!(steps[cell] > steps[leaders[0]])) leaders.push(cell);
       least = value;
     }
-    return best;
+    return { cell: this.#middleOf(leaders), equals: leaders.length };
+  }
+
+  /**
+   * The middle one of those in the median column; -1 if there are none.
+   *
+   * @param {number[]} cells In rising order.
+   */
+  #middleOf(cells) {
+    const rows = this.shape[1];
+    const first = rows * Math.floor(cells[cells.length >> 1] / rows);
+    const column = cells.filter((cell) => cell >= first && cell < first + rows);
+    return column[column.length >> 1] ?? -1;
   }
 
   /**

@@ -3,7 +3,7 @@
 /** @import { Axis, Catalog, Experiment, MapExperiment, Region, Spec } from "../core/types.js" */
 /** @import { Offer } from "./types.js" */
 import { pageOf, removeOptimizer, withSpec } from "../core/experiment.js";
-import { plainField } from "../core/map.js";
+import { fairLossOf, plainField } from "../core/map.js";
 import { count as grouped, significant, tickLabel } from "../core/numbers.js";
 import { entryOf } from "../core/schema.js";
 import { endsOf } from "./spans.js";
@@ -118,10 +118,18 @@ export function axisFor({ field, slider, whole, value }, count, { spec, catalog,
     return { field, from, to, count: whole ? Math.min(count, most + 1) : count, scale };
   };
   if (field === "lr") return rateAxis(spec, catalog, count);
-  if (field.startsWith("start.") && home) return axis(...(field === "start.0" ? home.x : home.y));
+  if (field.startsWith("start.") && home) {
+    const [from, to] = (field === "start.0" ? home.x : home.y).map((end) => significant(end, 12));
+    return axis(from, to);
+  }
   if (field === "batch_size") return axis(8, 256, "log");
   if (field === MOMENTUM || slider?.scale === "complement") return axis(0, 0.99);
-  if (slider) return axis(slider.min, slider.max, slider.scale === "log" ? "log" : "linear");
+  if (slider) {
+    // A schedule's whole numbers are steps, and the run ends before the later ones come.
+    const timed = whole && field.startsWith("schedule.") && spec.steps > slider.min;
+    const to = timed ? Math.min(slider.max, spec.steps) : slider.max;
+    return axis(slider.min, to, slider.scale === "log" ? "log" : "linear");
+  }
   if (field.startsWith("model.")) return axis(2, Math.max(4 * (value ?? 0), 16), "log");
   if (whole) return axis(0, Math.min(count, 32) - 1);
   return value ? axis(significant(value / 2, 3), significant(2 * value, 3)) : axis(-1, 1);
@@ -160,9 +168,7 @@ export function chosen(race, choice, context) {
   });
   const own = spec.tolerance === SETTLED ? null : (spec.tolerance ?? null);
   const tolerance = choice === "basins" ? (own ?? SETTLED) : own;
-  // A network's final loss is that of one minibatch, and so is noisy.
-  const validated = pageOf(spec) === "networks" && spec.problem.validation !== 0;
-  const colour = choice === "basins" ? "basin" : validated ? "validation_loss" : "loss";
+  const colour = choice === "basins" ? "basin" : fairLossOf(spec);
   return {
     ...withSpec(experiment, { tolerance, changes: [] }),
     map: { axes, target: null, colour, home: null },

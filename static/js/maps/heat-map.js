@@ -5,8 +5,8 @@
 import { isOverStarts } from "../core/map.js";
 import { INKS } from "../core/palette.js";
 import { along, extentOf } from "../core/region.js";
-import { drawMark, drawText } from "../plots/marks.js";
-import { DIVERGED } from "./cells.js";
+import { drawMark } from "../plots/marks.js";
+import { DIVERGED, NO_BEST } from "./cells.js";
 import { contoursOf } from "./contours.js";
 import { isInside, MapPlot, outline } from "./map-plot.js";
 import { axesFor, measureOf, stabilityLine } from "./reading.js";
@@ -18,7 +18,7 @@ const ROUGH_SIDE = 256;
 const HATCH_GAP = 7;
 /** The style sheet's `.hatched` has the same two colours. */
 const HATCH = { light: ["#fdf3f1", "#d99a92"], dark: ["#21181b", "#87504d"] };
-/** Minima and labels lie on the cells, whose colours are the same in both themes. */
+/** Minima lie on the cells, whose colours are the same in both themes. */
 const MARK = { fill: "#ffffff", rim: "#141922", edge: 3 };
 
 /** @type {(context: CanvasRenderingContext2D, box: number[], theme: Theme) => void} */
@@ -41,8 +41,7 @@ function hatch(context, [left, top, width, height], theme) {
 
 /** One optimizer's cells over two axes. Diverged cells are clear, and show the hatching below. */
 export class HeatMap extends MapPlot {
-  /** The best cell, or -1. */
-  best = -1;
+  best = NO_BEST;
   #image = new OffscreenCanvas(1, 1);
   #showsBasins = false;
 
@@ -70,7 +69,7 @@ export class HeatMap extends MapPlot {
     Object.assign(this.#image, { width, height });
     this.#image.getContext("2d")?.putImageData(image, 0, 0);
     this.#showsBasins = shading.colouring === "basin";
-    this.best = this.#showsBasins ? -1 : grid.best(measureOf(picture));
+    this.best = this.#showsBasins ? NO_BEST : grid.best(measureOf(picture));
     this.picture = picture;
     this.still.invalidate();
   }
@@ -157,9 +156,16 @@ export class HeatMap extends MapPlot {
     const seen = points.filter((point) => isInside(this.sheet.place(point)));
     if (seen.length === 0) return;
     const [x, y] = seen[Math.floor(seen.length / 5)];
-    const leftwards = this.sheet.place([x, y])[0] > 0.5;
-    Object.assign(context, { textAlign: leftwards ? "right" : "left", lineJoin: "round" });
-    drawText(context, limit.label, [x + (leftwards ? -8 : 8), y], MARK);
+    const { left, width, line } = this.sheet;
+    const wide = context.measureText(limit.label).width + 0.8 * line;
+    // Beside the line, on the right if there is room, and on a patch that any colour leaves legible.
+    const start = x + line + wide < left + width ? x + line : Math.max(x - line - wide, left);
+    context.beginPath();
+    context.roundRect(start, y - 0.75 * line, wide, 1.5 * line, 0.3 * line);
+    context.fillStyle = paper;
+    context.fill();
+    Object.assign(context, { fillStyle: text, textAlign: "center", textBaseline: "middle" });
+    context.fillText(limit.label, start + wide / 2, y);
   }
 
   /** @type {(context: CanvasRenderingContext2D, picture: Picture) => void} */
@@ -169,8 +175,8 @@ export class HeatMap extends MapPlot {
     const own = this.#pixelOf(axesFor(picture, this.optimizer).map((one) => one.own ?? Number.NaN));
     if (isInside(this.sheet.place(own)))
       drawMark(context, "dot", own, { fill: paper, rim: text, radius, edge: 3 });
-    if (this.best < 0) return;
-    const [i, j] = picture.grids[this.optimizer].indicesOf(this.best);
+    if (this.best.cell < 0) return;
+    const [i, j] = picture.grids[this.optimizer].indicesOf(this.best.cell);
     const at = this.#pixelAmong(picture, i + 0.5, j + 0.5);
     const style = { fill: text, rim: paper, radius: 1.3 * radius, edge: 3 };
     if (isInside(this.sheet.place(at))) drawMark(context, "diamond", at, style);

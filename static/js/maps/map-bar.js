@@ -27,20 +27,33 @@ function wayOf({ device, results }) {
 }
 
 /**
+ * What Compute would take, unless the map on show is already that one.
+ *
+ * @type {(state: MapState) => string}
+ */
+function costOf({ sweep, picture, experiment, estimate }) {
+  if (!estimate || estimate.quick || (sweep && picture?.key === keyOf(experiment))) return "";
+  const cells = experiment.map.axes.reduce((all, axis) => all * countOf(axis), 1);
+  const runs = counted(cells * experiment.spec.optimizers.length, "run");
+  const time = duration(estimate.seconds);
+  return estimate.gpu
+    ? `${runs} for the GPU, which would take about ${time} on one core`
+    : `${runs} will take about ${time}`;
+}
+
+/**
  * What the bar says when no map is under way.
  *
  * @type {(state: MapState) => string}
  */
 function restingText(state) {
-  const { sweep, picture, experiment, estimate, faults, draft, done } = state;
+  const { sweep, picture, experiment, faults, draft, done } = state;
   if (faults.length > 0)
     return `${picture ? "Out of date" : "Not ready"}: correct the setting in red.`;
-  if (estimate && !estimate.quick && (!sweep || picture?.key !== keyOf(experiment))) {
-    const cells = experiment.map.axes.reduce((all, axis) => all * countOf(axis), 1);
-    const runs = counted(cells * experiment.spec.optimizers.length, "run");
-    return `${picture ? "Out of date" : "Ready"}: ${runs} will take about ${duration(estimate.seconds)}.`;
-  }
+  const cost = costOf(state);
+  if (cost) return `${picture ? "Out of date" : "Ready"}: ${cost}.`;
   if (!sweep) return "Getting ready…";
+  if (picture?.key !== keyOf(experiment)) return "Computing the next map…";
   if (sweep.error) return sweep.error;
   const total = totalOf(state);
   if (done < total) {
@@ -87,9 +100,12 @@ class MapBar extends Component {
       if (going && state.faults.length === 0) {
         pace.see(performance.now() / 1000, done);
         const left = sweep.status === "paused" ? null : pace.secondsLeft(total);
-        const progress = `${percent(done / total)} of ${counted(total, "run")} ${wayOf(sweep)}`;
+        const share = percent(done / total);
+        const progress = `${share} of ${counted(total, "run")} ${wayOf(sweep)}`;
+        const cost = costOf(state);
         const more = [left !== null && `${duration(left)} left`, outdated && "earlier settings"];
-        setText(text, [progress, ...more].filter(Boolean).join(" · "));
+        const words = [progress, ...more].filter(Boolean).join(" · ");
+        setText(text, cost ? `Out of date: ${cost}. The map on show is at ${share}.` : words);
         meter.value = done / total;
       } else {
         setText(text, restingText(state));

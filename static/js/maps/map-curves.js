@@ -1,6 +1,6 @@
 /** @import { Axis } from "../core/axes.js" */
 /** @import { Pair } from "../core/types.js" */
-/** @import { Picture } from "./types.js" */
+/** @import { Best, Picture } from "./types.js" */
 import { shareAxis } from "../core/axes.js";
 import { COLOURINGS } from "../core/map.js";
 import { INKS, isDashed, seriesColour } from "../core/palette.js";
@@ -16,7 +16,7 @@ const MOST_BEADS = 40;
 
 /** Each optimizer's curve over one axis. Where it diverged, it has crosses in a row above them. */
 export class MapCurves extends MapPlot {
-  /** @type {number[]} Each optimizer's best cell, or -1. */
+  /** @type {Best[]} */
   bests = [];
   /** @type {Pair[][]} The place of each optimizer's cells. */
   places = [];
@@ -152,7 +152,7 @@ export class MapCurves extends MapPlot {
         edge: 4,
       });
     }
-    const best = pixels[this.bests[optimizer]];
+    const best = pixels[this.bests[optimizer].cell];
     if (best) drawMark(context, "diamond", best, { fill, rim, radius: 7 });
     context.globalAlpha = 1;
   }

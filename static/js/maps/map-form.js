@@ -1,11 +1,11 @@
 /** @import { Colouring } from "../core/map.js" */
 /** @import { Field } from "../core/schema.js" */
-/** @import { Axis } from "../core/types.js" */
+/** @import { Axis, MapExperiment } from "../core/types.js" */
 /** @import { Binding } from "../forms/setting-field.js" */
 /** @import { MapState } from "../state.js" */
 import { attempt } from "../actions.js";
 import { pageOf } from "../core/experiment.js";
-import { COLOURINGS, colouringOf, colouringsOf, withMap } from "../core/map.js";
+import { COLOURINGS, colouringOf, colouringsOf, plainField, withMap } from "../core/map.js";
 import { counted } from "../core/numbers.js";
 import { fieldsOf } from "../core/schema.js";
 import { SettingField } from "../forms/setting-field.js";
@@ -19,6 +19,7 @@ import { CHOICES, choiceOf, offerOf, sharedOffers, suits } from "./choices.js";
 import { countOf, endsOf } from "./spans.js";
 
 const OWNERS = { optimizer: "The optimizers", problem: "The problem", seed: "Chance" };
+const NO_CHANCE = "Every seed gives the same run until there is gradient noise, in More settings.";
 
 const [FROM, TO, COUNT, TARGET] = fieldsOf({
   properties: {
@@ -43,6 +44,10 @@ function rangeOf(axis) {
   const scale = "scale" in axis ? axis.scale : /** @type {const} */ ("linear");
   return { field: axis.field, from, to, count: countOf(axis), scale };
 }
+
+/** @type {(experiment: MapExperiment) => boolean} */
+const isNoisy = ({ spec, map }) =>
+  spec.problem.noise > 0 || map.axes.some((axis) => plainField(axis) === "noise");
 
 /** @type {(index: number) => Binding} */
 const axisBinding = (index) => ({
@@ -72,11 +77,12 @@ const row = (title, menu, ...rest) =>
 function fieldOptions({ offers, experiment }, index) {
   const shared = sharedOffers(offers);
   const axis = experiment.map.axes[index];
+  const taken = axis ? null : experiment.map.axes[0].field;
   const groups = Object.entries(OWNERS).map(([owner, label]) => {
     const options = shared
       .filter((offer) => offer.owner === owner)
       .map(({ field, title, description }) =>
-        h("option", { value: field, title: description }, title),
+        h("option", { value: field, title: description, disabled: field === taken }, title),
       );
     return h("optgroup", { label }, ...options);
   });
@@ -163,7 +169,7 @@ class MapForm extends Component {
       ["experiment", "offers"],
       ({ experiment, offers }) =>
         JSON.stringify([
-          experiment.map.axes[index]?.field,
+          experiment.map.axes.map(({ field }) => field),
           sharedOffers(offers).map((one) => one.field),
         ]),
       () => menu.replaceChildren(...fieldOptions(this.store.state, index)),
@@ -174,7 +180,9 @@ class MapForm extends Component {
       [range.hidden, log.hidden] = [!axis, !axis];
       setPressed(log, isLog());
       const values = axis && "values" in axis ? counted(axis.values.length, "listed value") : "";
-      setText(listed, values && `${values}. An edit spaces them evenly.`);
+      const { spec } = experiment;
+      const idle = axis?.field === "seed" && pageOf(spec) === "surfaces" && !isNoisy(experiment);
+      setText(listed, idle ? NO_CHANCE : values && `${values}. An edit spaces them evenly.`);
     });
     const parts = [row(title, menu, log), range, listed, faults];
     return h("div", { class: "axis", role: "group", "aria-label": `${title} axis` }, ...parts);

@@ -3,11 +3,13 @@
 /** @import { Picture } from "./types.js" */
 import { COLOURINGS, colouringOf, isOverStarts } from "../core/map.js";
 import { spanOf } from "../core/region.js";
+import { entryOf } from "../core/schema.js";
 import { helpOf } from "../inside/inside-view.js";
 import { tile } from "../inside/tiling.js";
 import { paced } from "../plots/plotly.js";
+import { catalog } from "../state.js";
 import { iconButton } from "../ui/buttons.js";
-import { Component, h, setText, spotlights, swatch } from "../ui/dom.js";
+import { Component, h, mathOf, setText, spotlights, swatch } from "../ui/dom.js";
 import { resetZoom, zoomBy } from "./actions.js";
 import { HeatMap } from "./heat-map.js";
 import { MapCurves } from "./map-curves.js";
@@ -44,6 +46,20 @@ function titleOf(picture) {
 }
 
 /**
+ * What the map on show is of, which the forms may have left. A typed formula is MathML, as read.
+ *
+ * @param {MapState} state
+ */
+function subjectOf({ picture, datasets }) {
+  if (!picture) return "";
+  const { type, formula, dataset, model } = picture.experiment.spec.problem;
+  if (formula) return picture.ground?.equation ?? "";
+  if (!model) return entryOf(catalog.problems, type).title;
+  const data = datasets.find(({ id }) => id === dataset)?.title ?? dataset;
+  return `${data} · ${entryOf(catalog.models, model.type).title}`;
+}
+
+/**
  * The widths over heights that suit a panel. A map of starts has its own shape.
  *
  * @type {(picture: Picture) => Pair}
@@ -66,7 +82,7 @@ class MapStage extends Component {
   #key = h("ul", { class: "map-key", "aria-label": "Key" });
   /** @type {HeatMap[] | MapCurves} */
   #plots = [];
-  /** @type {HTMLElement[]} */
+  /** @type {HTMLElement[][]} */
   #summaries = [];
   #lineUp = "";
   /** What was last drawn in full. @type {{picture: Picture, done: number} | null} */
@@ -81,13 +97,19 @@ class MapStage extends Component {
       iconButton("minus", "Zoom out", () => zoomBy(ZOOM)),
       reset,
     ];
-    const header = h("header", {}, this.#title, ...tools, ...helpOf("About maps", HELP));
+    const subject = h("div", { class: "equation about" });
+    const heading = h("div", {}, this.#title, subject);
+    const header = h("header", {}, heading, ...tools, ...helpOf("About maps", HELP));
     this.append(header, vacancy, this.#panels, this.#key);
 
     const redraw = paced(this, () => this.#draw(), 2);
     this.watch(["picture", "done", "theme"], redraw);
     this.watchValue(["sweep", "done"], isFilling, redraw);
     this.watchSize(redraw);
+    this.watchValue(["picture", "datasets"], subjectOf, (text) => {
+      const typed = this.store.state.picture?.experiment.spec.problem.formula;
+      subject.replaceChildren(...(typed ? mathOf(text) : [text]));
+    });
     this.watch(["picture", "experiment", "faults", "estimate"], (state) => {
       const { picture, experiment, faults } = state;
       reset.disabled = !experiment.map.home;
@@ -103,10 +125,10 @@ class MapStage extends Component {
     const lineUp = JSON.stringify([map.axes.length, labels, colours]);
     if (lineUp === this.#lineUp) return;
     this.#lineUp = lineUp;
-    this.#summaries = labels.map(() => h("span", { class: "about" }));
+    this.#summaries = labels.map(() => [0, 1].map(() => h("span", { class: "about" })));
     const captions = labels.map((label, k) => {
       const name = h("b", {}, swatch(colours[k]), label);
-      return h("p", { class: "caption" }, name, this.#summaries[k]);
+      return h("p", { class: "caption" }, name, ...this.#summaries[k]);
     });
     const flat = map.axes.length === 1;
     this.#panels.classList.toggle("curves", flat);
@@ -160,9 +182,11 @@ class MapStage extends Component {
       }
     }
     const bests = plots instanceof MapCurves ? plots.bests : plots.map(({ best }) => best);
-    for (const [k, summary] of this.#summaries.entries()) {
-      setText(summary, summaryOf(picture, k, bests[k]));
-      summary.title = summary.textContent ?? "";
+    for (const [k, parts] of this.#summaries.entries()) {
+      for (const [n, text] of summaryOf(picture, k, bests[k]).entries()) {
+        setText(parts[n], text);
+        parts[n].title = text;
+      }
     }
     this.drawn = filling ? null : { picture, done };
   }

@@ -21,8 +21,6 @@ import { countOf, endsOf } from "./spans.js";
 
 const SETTLE_MS = 90;
 const QUICK_SECONDS = 5;
-/** Estimates are for a CPU's core. A GPU does a surface's cells at least this many times as fast. */
-const GPU_CORES = 100;
 const GROUND_SIDE = 140;
 const LACKING = " has no such setting here. Remove it, or choose another axis.";
 
@@ -190,12 +188,20 @@ async function planOf(experiment) {
   return { plan: { ...plan, experiment, spec }, suggestion };
 }
 
-/** @param {MapExperiment} experiment */
+/**
+ * The server knows only what a CPU's core would take, so a GPU's time is not estimated.
+ *
+ * @param {MapExperiment} experiment
+ */
 async function estimateOf(experiment) {
   const { device, seconds, workers } = await post("preview/estimate", sweepOf(experiment));
-  const lanes = device === "cuda" && pageOf(experiment.spec) === "surfaces";
-  const wall = seconds / (lanes ? GPU_CORES : workers);
-  return { key: keyOf(experiment), seconds: wall, quick: wall <= QUICK_SECONDS };
+  const [gpu, wall] = [device === "cuda", seconds / workers];
+  return {
+    key: keyOf(experiment),
+    gpu,
+    seconds: gpu ? seconds : wall,
+    quick: wall <= QUICK_SECONDS,
+  };
 }
 
 /**

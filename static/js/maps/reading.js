@@ -3,10 +3,10 @@
 /** @import { Colouring } from "../core/map.js" */
 /** @import { Pair } from "../core/types.js" */
 /** @import { Column } from "./cells.js" */
-/** @import { Picture } from "./types.js" */
+/** @import { Best, Picture } from "./types.js" */
 import { COLOURINGS, colouringOf } from "../core/map.js";
 import { brief, count, counted, percent } from "../core/numbers.js";
-import { DIVERGED, STATUSES } from "./cells.js";
+import { CONVERGED, DIVERGED, STATUSES } from "./cells.js";
 import { offerOf } from "./choices.js";
 import { endsOf } from "./spans.js";
 
@@ -90,23 +90,23 @@ export function readCell(picture, optimizer, cell) {
 }
 
 /**
- * How an optimizer did over the whole map.
+ * How an optimizer did over the whole map: how often it diverged, and its best.
  *
- * @type {(picture: Picture, optimizer: number, best: number) => string}
+ * @type {(picture: Picture, optimizer: number, best: Best) => string[]}
  */
-export function summaryOf(picture, optimizer, best) {
+export function summaryOf(picture, optimizer, { cell, equals }) {
   const { tally, done, columns } = picture.grids[optimizer];
-  if (done === 0) return "";
-  const name = measureOf(picture);
-  const parts = [];
-  if (best >= 0) {
-    const settings = settingsOf(picture, optimizer, best).join(", ");
-    parts.push(`best ${worded(name, columns[name][best])} at ${settings}`);
-  } else if (picture.experiment.spec.tolerance != null) {
-    parts.push(`${percent(tally[1] / done)} converged`);
+  const failed = tally[DIVERGED] > 0 ? `${percent(tally[DIVERGED] / done)} diverged` : "";
+  if (cell < 0) {
+    const stops = done > 0 && picture.experiment.spec.tolerance != null;
+    return [failed, stops ? `${percent(tally[CONVERGED] / done)} converged` : ""];
   }
-  if (tally[DIVERGED] > 0) parts.push(`${percent(tally[DIVERGED] / done)} diverged`);
-  return parts.join(" · ");
+  const name = measureOf(picture);
+  const settings = settingsOf(picture, optimizer, cell).join(", ");
+  const where = equals > 1 ? `in ${count(equals)} cells` : `at ${settings}`;
+  const value = columns[name][cell];
+  const best = name === "steps_to_target" ? counted(value, "step") : worded(name, value);
+  return [failed, `best ${best} ${where}`];
 }
 
 /** The greatest stable rate · L on a quadratic, at a momentum. */

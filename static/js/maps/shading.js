@@ -120,7 +120,7 @@ function byBasin({ grids, basins, experiment }, theme) {
       };
     },
     bar: timed ? { title: "Steps to settle", scale, colours: fastToSlow(BASINS[0]) } : null,
-    classes: [{ label: "Not at a minimum", colour: NEITHER[theme] }],
+    classes: [{ label: "Ended elsewhere", colour: NEITHER[theme] }],
   };
 }
 

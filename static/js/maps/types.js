@@ -12,8 +12,13 @@
  *
  * @typedef {object} Estimate
  * @property {string} key The sweep that it is for, as JSON.
- * @property {number} seconds On all the server's workers.
+ * @property {boolean} gpu Whether a GPU would compute it.
+ * @property {number} seconds On all the server's workers; if it is for a GPU, on one core.
  * @property {boolean} quick Whether the map may be computed anew at each edit.
+ *
+ * @typedef {object} Best
+ * @property {number} cell -1 if there is none.
+ * @property {number} equals How many cells the page can't tell from it, itself included.
  *
  * @typedef {object} Picture A map on show. Its grids fill in place.
  * @property {string} key

@@ -22,9 +22,10 @@ const action = (name, label, attributes) =>
 async function keepMap() {
   const { sweep, experiment } = maps.state;
   if (!sweep) return;
-  await call("POST", `preview/${routeOf(sweep)}/keep`).catch((error) => {
+  await call("POST", `preview/${routeOf(sweep)}/keep`).catch(async (error) => {
     if (error.status !== 404) throw error;
-    return call("POST", "sweeps", sweepOf(experiment));
+    const opened = await call("POST", "sweeps", sweepOf(experiment));
+    if (maps.state.experiment === experiment) maps.set({ runId: opened.id, opened });
   });
   if (maps.state.draft === sweep.id) maps.set({ draft: null });
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { addOptimizer, removeOptimizer } from "../../../static/js/core/experiment.js";
 import { readLink, writeLink } from "../../../static/js/core/link.js";
-import { colouringOf, mapOf, sweepOf } from "../../../static/js/core/map.js";
+import { colouringOf, experimentOfSweep, mapOf, sweepOf } from "../../../static/js/core/map.js";
 import { Basins } from "../../../static/js/maps/basins.js";
 import { Cells, CONVERGED, DIVERGED, FINISHED } from "../../../static/js/maps/cells.js";
 import {
@@ -67,11 +67,13 @@ test("a missing cell shows the nearest one that is done, at every level and in a
   }
 });
 
-test("the best cell did not diverge, and of equals it is the quickest", () => {
+test("the best cell did not diverge, and of equals it is the quickest, then the most central", () => {
   const cells = [{ loss: 0, status: DIVERGED }, { loss: 2 }, { loss: 1 }, { loss: 1, steps: 3 }];
-  assert.equal(gridOf([2, 2], cells).best("best"), 3);
-  assert.equal(gridOf([2, 2], cells).best("steps_to_target"), -1);
+  assert.deepEqual(gridOf([2, 2], cells).best("best"), { cell: 3, equals: 1 });
+  assert.deepEqual(gridOf([2, 2], cells).best("steps_to_target"), { cell: -1, equals: 0 });
   assert.deepEqual(gridOf([2, 2], cells).tally, [3, 0, 1]);
+  const plateau = Array.from({ length: 12 }, (_, cell) => ({ loss: cell < 9 ? 0 : 1 }));
+  assert.deepEqual(gridOf([4, 3], plateau).best("loss"), { cell: 4, equals: 9 });
 });
 
 test("an axis's values lie at the middles of its cells", () => {
@@ -194,6 +196,10 @@ test("Basins lends the race a tolerance, and other choices take it back", () => 
   assert.equal(removeOptimizer(addOptimizer(basins, catalog, "sgd"), 0).map, basins.map);
   const seeds = axisFor({ field: "seed", whole: true }, 256, { ...context, spec: basins.spec });
   assert.deepEqual([seeds.from, seeds.to, seeds.count], [0, 31, 32]);
+  const period = { field: "schedule.period", whole: true, slider: { min: 1, max: 1e4 } };
+  assert.equal(axisFor(period, 256, { ...context, spec: { steps: 90 } }).to, 90);
+  const home = { x: [-3 * 1.3, 3 * 1.3] };
+  assert.equal(axisFor({ field: "start.0" }, 256, { ...context, home }).to, 3.9);
 });
 
 test("Rate × momentum leaves out the optimizers that have none, but never all", () => {
@@ -237,6 +243,16 @@ test("a map's link holds its sweep, and one without axes says so", () => {
     const bad = writeLink({ experiment: { ...duel(), map: { axes } } });
     assert.throws(() => readLink(bad, catalog), /one or two axes/);
   }
+});
+
+test("a sweep opens coloured by its target, or else by the loss that suits its problem", () => {
+  const colourOf = (problem, target) =>
+    experimentOfSweep({ run: { ...duel().spec, problem }, axes: [RATES], target }, catalog).map
+      .colour;
+  assert.equal(colourOf(duel().spec.problem), "loss");
+  assert.equal(colourOf(duel().spec.problem, 0), "steps_to_target");
+  assert.equal(colourOf({ type: "network" }), "validation_loss");
+  assert.equal(colourOf({ type: "network", validation: 0 }), "loss");
 });
 
 test("reading keeps the optimizers level, and fetches what a cancelled sweep has left", async () => {
