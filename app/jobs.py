@@ -8,9 +8,10 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from ..engine import SweepSpec
-from ..engine.checkpoint import Budget
+from ..engine import Spec, SweepSpec
+from ..engine.checkpoint import Budget, Checkpoint
 from ..engine.devices import available_device
+from ..engine.rows import Batch
 from ..engine.slices import advance
 from ..engine.sweeps.pieces import Piece, pieces
 from ..engine.sweeps.tiles import Cells
@@ -43,10 +44,13 @@ class Jobs:
         """An event set at the run's next rows or status. Take it before reading the store."""
         return self._changes.setdefault(run_id, asyncio.Event())
 
-    def _follow(self, run_id: str) -> None:
-        """Act on a change to the stored run."""
+    def _announce(self, run_id: str) -> None:
         if event := self._changes.pop(run_id, None):
             event.set()
+
+    def _follow(self, run_id: str) -> None:
+        """Act on a change to the stored run."""
+        self._announce(run_id)
         if run_id not in self._tasks and self._store.status(run_id) in ACTIVE:
             self._tasks[run_id] = asyncio.create_task(self._drive(run_id))
 
@@ -106,15 +110,31 @@ class Jobs:
             return
         spec, checkpoint = point
         available_device(checkpoint.device)
-        while not checkpoint.ended(spec):
-            async with self._workers.turn:
-                if self._store.status(run_id) not in ACTIVE:
+        storing: asyncio.Task[bool] | None = None
+        try:
+            while not checkpoint.ended(spec):
+                async with self._workers.turn:
+                    if self._store.status(run_id) not in ACTIVE:
+                        return
+                    budget = Budget(keyframes=True)
+                    made = await self._workers.call(advance, spec, checkpoint, budget)
+                # A slice is stored while the next is computed, and only if the one before it was.
+                if storing and not await storing:
                     return
-                budget = Budget(keyframes=True)
-                batches, checkpoint = await self._workers.call(advance, spec, checkpoint, budget)
-            if not await asyncio.to_thread(self._store.append, run_id, spec, batches, checkpoint):
-                return
-            self._follow(run_id)
+                storing, checkpoint = (
+                    asyncio.create_task(self._append(run_id, spec, *made)),
+                    made[1],
+                )
+        finally:
+            if storing:
+                await storing
+
+    async def _append(
+        self, run_id: str, spec: Spec, batches: list[Batch], checkpoint: Checkpoint
+    ) -> bool:
+        stored = await asyncio.to_thread(self._store.append, run_id, spec, batches, checkpoint)
+        self._announce(run_id)
+        return stored
 
     def _done(self, sweep: Sweep) -> list[Cells]:
         own = (

@@ -31,12 +31,15 @@ def train(api: Client, title: str, spec: Any) -> None:
         for message in socket:
             moments.append(time.perf_counter())
             run = message
-    run, gap = json.loads(run), np.diff(moments).max()
+    run, gaps = json.loads(run), np.diff(moments)
     scores = ", ".join(f"{x['label']} {x['test_accuracy']:.1%}" for x in run["results"])
     plan = run["network"]
     print(f"{title}: {plan['parameters']:,} parameters, {plan['steps']:,} steps")
     print(f"  {moments[-1] - moments[0]:.1f} s; test accuracy: {scores}")
-    verdict(f"progress every second (longest gap {gap:.2f} s)", gap < 1)
+    tail = len(run["results"]) + 1  # The last slice's messages, and the end.
+    first, between, last = gaps[0], gaps[1:-tail].max(initial=0), gaps[-tail:].max()
+    waits = f"{first:.2f} s to the first rows, at most {between:.2f} s between, {last:.2f} s to the last"
+    verdict(f"progress every second ({waits})", gaps.max() < 1)
 
 
 def meanwhile(api: Client, spec: Any) -> None:

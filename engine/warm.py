@@ -22,6 +22,6 @@ def warm_up() -> None:
 
 
 def warm_up_workers() -> None:
-    """Also start autograd and load the loop of sweeps, which take far longer than a step."""
-    run({"problem": {"type": "network"}, "steps": 1, "device": "cpu"})
+    """Also load autograd, scikit-learn and the loop of sweeps, which take far longer than a step."""
+    run({"problem": {"type": "network", "dataset": "digits"}, "steps": 1, "device": "cpu"})
     sweep({"run": {"steps": 1}, "axes": [{"field": "seed", "values": [0]}]})

@@ -6,6 +6,7 @@ finite row is still there when a step fails. A lane that has stopped runs on unh
 
 import re
 from collections.abc import Container, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -106,19 +107,16 @@ class _LanePrinter(Printer):
         for n in calm:
             self._report(names[n], lane)
 
-    def function(self, name: str, first: Stage, second: Stage | None = None) -> str:
-        """A `second` stage trails the first by a few vectors. The two are then independent, so
-        the processor evaluates the surface while it waits for the rule's roots and divisions."""
+    def function(self, name: str, *stages: Stage) -> str:
+        """Each stage trails the one before by a few vectors. They are then independent, so the
+        processor evaluates the surface while it waits for the rule's roots and divisions."""
         self.lines = ["%found = alloca i64", "store i64 0, ptr %found"]
-        count = BLOCK // self._width
-        with self.loop("0", str(_LAG if second else count)) as lane:
-            self._apply(first, lane)
-        if second:
-            with self.loop(str(_LAG), str(count)) as lane:
-                self._apply(first, lane)
-                self._apply(second, self.emit(f"sub i64 {lane}, {_LAG}"))
-            with self.loop(str(count - _LAG), str(count)) as lane:
-                self._apply(second, lane)
+        count, lags = BLOCK // self._width, [_LAG * k for k in range(len(stages))]
+        for first, stop in pairwise(sorted({*lags, *(lag + count for lag in lags)})):
+            with self.loop(str(first), str(stop)) as index:
+                for stage, lag in zip(stages, lags, strict=True):
+                    if lag <= first < lag + count:
+                        self._apply(stage, self.emit(f"sub i64 {index}, {lag}"))
         self.lines.append(f"ret i64 {self.emit('load i64, ptr %found')}")
         arguments = ", ".join(f"ptr noalias %{x}" for x in ("old", "new", "own", "shared"))
         return "\n".join([f"define i64 @{name}({arguments}) nounwind {{", *self.lines, "}"])
@@ -128,6 +126,21 @@ def _is_zero(flag: Expr) -> Expr:
     """A choice between 0 and 1 needs only its condition."""
     chosen = flag.op == "where" and flag.args[1:] == (constant(0), constant(1))
     return flag.args[0] if chosen else node("eq", flag, 0)
+
+
+def _roots_ahead(rule: Phase) -> tuple[Phase, Phase]:
+    """The square roots that need no other, with the outputs on their way; and then the rest, which
+    reads them as `root 0` and so on."""
+    nodes = ordered(rule.values())
+    roots = [n for n in nodes if n.op == "sqrt" and all(x.op != "sqrt" for x in ordered(n.args))]
+    ahead = {f"root {k}": n for k, n in enumerate(roots)}
+    before = set(ordered(roots))
+    ahead |= {name: n for name, n in rule.items() if n.args and n in before}
+    stand_ins = {n: variable(f"root {k}") for k, n in enumerate(roots)}
+    new: dict[Expr, Expr] = {}
+    for n in nodes:
+        new[n] = stand_ins.get(n) or node(n.op, *(new[arg] for arg in n.args), value=n.value)
+    return ahead, {name: new[n] for name, n in rule.items() if name not in ahead}
 
 
 class LaneKernel:
@@ -148,9 +161,13 @@ class LaneKernel:
             "propose": (rule, close),
             "judge": (Stage(phases["judge"]),),
         }
+        ahead, rest = _roots_ahead(rule.phase)
         if program.searches:
             trial = Stage(phases["trial"], "searching[0]")
             functions |= {"propose": (rule,), "trial": (trial,), "close": (close,)}
+        elif ahead:
+            self._own += [name for name in ahead if name not in program.frame]
+            functions["propose"] = (rule._replace(phase=ahead), rule._replace(phase=rest), close)
         # A search's direction is one long chain, so several vectors go through it side by side.
         printer = _LanePrinter(8 if program.searches else 4, self._frame, self._own, program.shared)
         text = (printer.function(name, *stages) for name, stages in functions.items())

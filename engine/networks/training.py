@@ -23,7 +23,7 @@ from ..spec import Spec
 from ..stepper import STATE, Frame
 from ..timeline import Timeline
 from .ledger import Ledger, Stretch
-from .plan import step_work
+from .plan import core_seconds, step_work
 from .trainer import Reading, Trainer
 from .updates import flat_kernel, triton_update
 
@@ -243,17 +243,25 @@ class _Slice:
         return [batch for batch in batches if len(batch.rows)], tuple(racers)
 
 
+def _ends_slowly(spec: Spec) -> bool:
+    """Whether the last step, with its scores, should have a slice to itself."""
+    return core_seconds(spec.network, spec.optimizers, 1) > Budget().seconds
+
+
 def train(spec: Spec, checkpoint: Checkpoint, budget: Budget) -> tuple[list[Batch], Checkpoint]:
     """Go on from `checkpoint`, which has not ended. Returns new rows and checkpoint."""
     threaded = step_work(spec.network, 1) > _THREADED_WORK
     threads = checkpoint.threads or (torch.get_num_threads() if threaded else 1)
     with exactly(threads):
+        began = time.perf_counter()  # Loading the data counts, so that the first row comes soon.
         work = _Slice(spec, checkpoint, keyframes=budget.keyframes)
         limit = budget.limit(spec, work.step, work.going)
+        if work.step < spec.length - 1 and _ends_slowly(spec):
+            limit = min(limit, spec.length - 1)
         # A longer slice makes up for moving a large checkpoint, or for capturing graphs.
-        longer = 2.5 if checkpoint.device == "cuda" else 1 + checkpoint.size / _LARGE_CHECKPOINT
-        seconds = budget.seconds * min(longer, 2.5)
-        deadline, stride = time.perf_counter() + seconds, 1
+        longer = 2 if checkpoint.device == "cuda" else 1 + checkpoint.size / _LARGE_CHECKPOINT
+        seconds = budget.seconds * min(longer, 2)
+        deadline, stride = began + seconds, 1
         if not checkpoint.racers[0].frame:
             work.start()
         while work.going and work.step < limit and stride:

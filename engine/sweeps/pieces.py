@@ -93,8 +93,11 @@ def _own_pieces(
     for group in _groups(sweep, k, coarse_first=done is not None):
         cells = group if done is None else group[waiting[group]]
         while len(cells):
-            # For a viewer, the pieces start small and grow.
-            size = most if done is None else min(most, max(3 * before, _FIRST_CELLS))
+            size = most
+            if done is not None:  # For a viewer, the pieces start small and grow.
+                size = min(size, max(3 * before, _FIRST_CELLS))
+            elif device == "cpu":  # They shrink at the end, so that no core waits long.
+                size = min(size, max(len(cells) // 3, most // 16))
             size = max(size // BLOCK, 1) * BLOCK
             if network:
                 size = most_together(sweep.cell(k, np.unravel_index(cells[0], sweep.shape)))

@@ -33,6 +33,8 @@ class Winner(NamedTuple):
     trials: list[tuple[float, float]]
     """Rate and score, in order of rate."""
     warning: str | None
+    steps: tuple[float, float] = (np.nan, np.nan)
+    """The median steps to a surface's tolerance, at this rate and at the old one."""
 
 
 class Tuning(Settings):
@@ -116,7 +118,10 @@ class Tuning(Settings):
 
         finalists = np.append(rates[_ranked(ranks)[:_FINALISTS]], self.run.optimizers[k].lr)
         seeds = range(self.run.seed + 1, self.run.seed + 1 + self.confirmations)
-        final = self._scores((yield self._sweep(k, finalists, seeds)))
+        grid = yield self._sweep(k, finalists, seeds)
+        final, columns = self._scores(grid), grid.columns()
+        met = (columns["status"] == CONVERGED) & (not isinstance(self.run.problem, Network))
+        steps = np.median(np.where(met, columns["steps"], np.inf).reshape(len(finalists), -1), 1)
         medians, ranks = np.median(np.reshape(final, (2, len(finalists), -1)), axis=2)
         best = int(ranks.argmin()) if ranks.min() < ranks[-1] else -1  # A tie changes nothing.
         rate, score, before = map(float, (finalists[best], medians[best], medians[-1]))
@@ -124,7 +129,8 @@ class Tuning(Settings):
             warning = f"It diverged at its best rates between {wide[0]:g} and {wide[-1]:g}."
             yield Winner(k, None, None, before, trials, warning)
         else:
-            yield Winner(k, rate, score, before, trials, _edge_warning(rate, rates))
+            taken = float(steps[best]), float(steps[-1])
+            yield Winner(k, rate, score, before, trials, _edge_warning(rate, rates), taken)
 
 
 def _rounded(rates: Floats) -> Floats:

@@ -321,6 +321,14 @@ def test_tuning_warns_at_the_edge_of_its_range(text, rate, words):
     assert words in winner.warning
 
 
+def test_with_a_tolerance_the_soonest_wins():
+    race = {"problem": {"type": "booth"}, "optimizers": [{"type": "sgd"}], "tolerance": 1e-3}
+    winner, _ = tuned(Tuning(run=race))
+    [result] = run(race | {"optimizers": [{"type": "sgd", "lr": winner.lr}]}).results
+    assert (result.status, winner.steps) == ("converged", (result.steps, np.inf))
+    assert winner.lr == pytest.approx(2 / (18 + 2), rel=0.05)
+
+
 def test_tuning_keeps_a_rate_that_it_cannot_beat():
     race = {"problem": formula("x^2+y^2", (1, 1)), "optimizers": [{"type": "sgd", "lr": 0.5}]}
     winner, _ = tuned(Tuning(run=race | {"steps": 3}, trials=8))

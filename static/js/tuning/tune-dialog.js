@@ -18,6 +18,16 @@ const BUDGET = { trials: "Trials for each optimizer", seeds: "Confirming seeds" 
 const NO_SOCKETS = "Tuning needs websockets, which don’t get through here.";
 const LOST = "The connection to the server was lost.";
 
+/**
+ * What decided a rate: its steps to the tolerance if it met one, and else its score.
+ * @param {number | null} scored
+ * @param {number | null} taken
+ */
+function outcome(scored, taken) {
+  if (taken !== null) return `converged at step ${taken}`;
+  return scored === null ? "diverged" : brief(scored);
+}
+
 /** @type {(msg: string, field?: string) => Partial<Tuning>} */
 const failure = (msg, field = "") => ({ stage: "failed", faults: [{ field, msg }] });
 
@@ -36,20 +46,20 @@ function statusOf({ stage, plan, done, winners }) {
 
 /** @type {(winner: Winner, about: TrialChart["about"]) => HTMLElement[]} */
 function resultOf(winner, about) {
-  const { lr, score, before, warning, trials } = winner;
-  /** @type {(name: string, rate: number | null, scored: number | null) => HTMLElement} */
-  const row = (name, rate, scored) =>
+  const { lr, score, before, warning, trials, steps } = winner;
+  /** @type {(name: string, rate: number | null, scored: number | null, taken: number | null) => HTMLElement} */
+  const row = (name, rate, scored, taken) =>
     h(
       "tr",
       {},
       h("th", { scope: "row" }, name),
       h("td", {}, rate === null ? "–" : exact(rate)),
-      h("td", {}, scored === null ? "diverged" : brief(scored)),
+      h("td", {}, outcome(scored, taken)),
     );
   const heads = ["", "Rate", about.title].map((name) => h("th", { scope: "col" }, name));
   const rows = [
-    row("○ Old", about.rate, before),
-    row(lr === about.rate ? "◆ Kept" : "◆ New", lr, score),
+    row("○ Old", about.rate, before, steps[1]),
+    row(lr === about.rate ? "◆ Kept" : "◆ New", lr, score, steps[0]),
   ];
   return [
     ...(trials.length > 0

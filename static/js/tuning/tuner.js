@@ -10,6 +10,7 @@ import { count, counted } from "../core/numbers.js";
  * @property {number} optimizer
  * @property {number | null} lr
  * @property {number | null} score
+ * @property {(number | null)[]} steps To the tolerance, at this rate and at the old one.
  * @property {number | null} before The score at the rate that it had.
  * @property {[number, number | null][]} trials
  * @property {string | null} warning
