@@ -117,14 +117,11 @@ class Jobs:
                     if self._store.status(run_id) not in ACTIVE:
                         return
                     budget = Budget(keyframes=True)
-                    made = await self._workers.call(advance, spec, checkpoint, budget)
+                    rows, checkpoint = await self._workers.call(advance, spec, checkpoint, budget)
                 # A slice is stored while the next is computed, and only if the one before it was.
                 if storing and not await storing:
                     return
-                storing, checkpoint = (
-                    asyncio.create_task(self._append(run_id, spec, *made)),
-                    made[1],
-                )
+                storing = asyncio.create_task(self._append(run_id, spec, rows, checkpoint))
         finally:
             if storing:
                 await storing
@@ -151,7 +148,7 @@ class Jobs:
 
         async def take(piece: Piece) -> None:
             await asyncio.to_thread(self._store.add_cells, sweep.id, piece)
-            self._follow(sweep.id)
+            self._announce(sweep.id)
 
         await self.move(sweep.id, ["queued"], "running")
         await spread(

@@ -38,7 +38,7 @@ def train(api: Client, title: str, spec: Any) -> None:
     print(f"  {moments[-1] - moments[0]:.1f} s; test accuracy: {scores}")
     tail = len(run["results"]) + 1  # The last slice's messages, and the end.
     first, between, last = gaps[0], gaps[1:-tail].max(initial=0), gaps[-tail:].max()
-    waits = f"{first:.2f} s to the first rows, at most {between:.2f} s between, {last:.2f} s to the last"
+    waits = f"first {first:.2f} s, at most {between:.2f} s between, last {last:.2f} s"
     verdict(f"progress every second ({waits})", gaps.max() < 1)
 
 
