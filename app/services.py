@@ -74,6 +74,12 @@ class Services:
             raise HTTPException(404, f"There is no {kind.kind} {job_id[:40]!r}.")
         return job
 
+    def keep(self, kind: type[Record], job_id: str) -> Record:
+        """Make a draft an ordinary run or sweep, or else a 404."""
+        self._found(kind, job_id)
+        self.store.keep(job_id)
+        return self._found(kind, job_id)
+
     def run(self, run_id: str) -> Run:
         """The stored run, or a 404."""
         return self._found(Run, run_id)

@@ -53,6 +53,4 @@ async def create_draft(body: Body, services: Using, replaces: Name = "") -> Run:
 @router.post("/runs/{id}/keep", include_in_schema=False)
 def keep_draft(id: str, services: Using) -> Run:
     """Make a draft an ordinary run."""
-    services.run(id)
-    services.store.keep(id)
-    return services.run(id)
+    return services.keep(Run, id)

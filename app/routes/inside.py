@@ -18,11 +18,9 @@ from ...engine.settings import refusal
 from ..services import Using
 from ..weights import exact_weights, keyframes_before
 from .http import api_router, json_response
+from .steering import Index
 
 router = api_router("", "networks")
-
-Step = Annotated[int, Query(ge=0, lt=2**53)]
-Index = Annotated[int, Query(ge=0)]
 
 _PATH_POINTS = 48
 _PATH_NUMBERS = 2**25
@@ -95,7 +93,7 @@ async def get_data(run: Inside) -> Response:
 
 
 @router.get("/preview/runs/{id}/fit", include_in_schema=False)
-async def get_fit(run: Inside, step: Step, exact: bool = False) -> Response:
+async def get_fit(run: Inside, step: Index, exact: bool = False) -> Response:
     steps = run.steps(step)
     if exact:
         found = await exact_weights(run.services, run.id, run.spec, steps, run.wanted)
@@ -107,7 +105,7 @@ async def get_fit(run: Inside, step: Step, exact: bool = False) -> Response:
 
 
 @router.get("/preview/runs/{id}/sharpness", include_in_schema=False)
-async def get_sharpness(run: Inside, step: Step) -> Response:
+async def get_sharpness(run: Inside, step: Index) -> Response:
     steps = run.steps(step)
     found = await asyncio.to_thread(keyframes_before, run.services, run.id, steps, divisors=True)
     points: list[dict[str, Any] | None] = [None] * len(steps)

@@ -13,7 +13,7 @@ from ...engine.spec import MAX_CHANGES, Change
 from ..records import Run
 from ..services import Services, Using
 from .http import api_router
-from .steering import Limit, Offset, Wait, ended, steer
+from .steering import Index, Limit, Wait, ended, steer
 
 router = api_router("/runs", "runs")
 
@@ -52,7 +52,7 @@ async def create_run(
 
 
 @router.get("")
-def list_runs(services: Using, limit: Limit = 100, offset: Offset = 0) -> list[Run]:
+def list_runs(services: Using, limit: Limit = 100, offset: Index = 0) -> list[Run]:
     """Stored runs, newest first."""
     return services.store.newest(Run, limit, offset)
 

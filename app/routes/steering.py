@@ -12,7 +12,7 @@ from ..services import Services
 
 Wait = Annotated[bool, Query(description="Answer only once it has ended.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, lt=2**53)]
+Index = Annotated[int, Query(ge=0, lt=2**53)]
 
 _MOVES: dict[str, tuple[tuple[RunStatus, ...], RunStatus, str]] = {
     "pause": (ACTIVE, "paused", "paused"),

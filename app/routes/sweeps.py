@@ -17,13 +17,12 @@ from ..records import ACTIVE, Sweep
 from ..services import Services, Using
 from ..sweep_files import FORMATS, Swept, json_with_grids
 from .http import api_router, json_response
-from .steering import Limit, Offset, Wait, ended, steer
+from .steering import Index, Limit, Wait, ended, steer
 from .steps import From
 
 router = api_router("", "sweeps")
 
 Cells = Annotated[bool, Query(description="Include each result's grids.")]
-Index = Annotated[int, Query(ge=0, lt=2**53)]
 Unchecked = Annotated[SweepSpec, SkipValidation]
 
 _EXAMPLE = {
@@ -78,7 +77,7 @@ async def create_sweep(
 
 
 @router.get("/sweeps")
-def list_sweeps(services: Using, limit: Limit = 100, offset: Offset = 0) -> list[Sweep]:
+def list_sweeps(services: Using, limit: Limit = 100, offset: Index = 0) -> list[Sweep]:
     """Stored sweeps without their grids, newest first."""
     return services.store.newest(Sweep, limit, offset)
 
@@ -143,9 +142,7 @@ async def create_draft(
 
 @router.post("/preview/sweeps/{id}/keep", include_in_schema=False)
 def keep_draft(id: str, services: Using) -> Sweep:
-    services.sweep(id)
-    services.store.keep(id)
-    return services.sweep(id)
+    return services.keep(Sweep, id)
 
 
 @router.post("/preview/estimate", include_in_schema=False)

@@ -52,11 +52,8 @@ class Trainer:
 
     def __init__(self, spec: Spec, device: str, step: int, *, graphs: bool) -> None:
         network, count = spec.network, len(spec.optimizers)
-        self.net, self.step, self._seeds = (
-            Net(network, spec.torch_dtype, device),
-            step,
-            network.seeds,
-        )
+        self.net = Net(network, spec.torch_dtype, device)
+        self.step, self._seeds = step, network.seeds
         self._batches = Batches(network, spec.seed, device)
         lanes, layout = count * network.seeds, self.net.layout
         new = partial(torch.empty, dtype=spec.torch_dtype, device=device)
@@ -93,7 +90,7 @@ class Trainer:
             self.graphs.clear()
 
     def retire(self, k: int) -> None:
-        """Stop updating optimizer k. Its lanes stay in the pass, whose rounding they affect."""
+        """Stop updating optimizer k. Its lanes stay in the pass, which keeps its shape."""
         del self.updates[k]
         if self.graphs:
             self.graphs.clear()

@@ -196,10 +196,8 @@ class _Slice:
 
         evaluations, seconds = np.diff(np.array(spent), axis=0).T
         if first:  # Each update also has one gradient, and an equal share of the common pass.
-            evaluations, seconds = (
-                evaluations + 1,
-                seconds + (elapsed - seconds.sum()) / seconds.size,
-            )
+            evaluations = evaluations + 1
+            seconds = seconds + (elapsed - seconds.sum()) / seconds.size
         checks = np.full((optimizers, count, plan.seeds, 3), [np.nan, np.nan, 0])
         if validated:
             checks[:, list(validated)] = torch.stack(list(validated.values()), 1).cpu().numpy()

@@ -15,6 +15,7 @@ from ..networks.plan import core_seconds, step_work
 from ..optimizers import LineSearch
 from ..problems import Network
 from ..settings import refusal
+from ..spec import MAX_OPTIMIZERS
 from .networks import most_together
 from .spec import SweepSpec
 from .tiles import table_axes
@@ -98,5 +99,5 @@ def admit(sweep: SweepSpec, auto: DeviceChoice = "auto") -> tuple[Device, float]
     check_cost(seconds, "axes", "Use fewer cells, steps or optimizers.")
     large = seconds > _GPU_SECONDS
     if isinstance(run.problem, Network):
-        large = worth_a_gpu(step_work(run.problem, min(sweep.cells, 16)))
+        large = worth_a_gpu(step_work(run.problem, min(sweep.cells, MAX_OPTIMIZERS)))
     return job_device(auto if run.device == "auto" else run.device, large=large), seconds
